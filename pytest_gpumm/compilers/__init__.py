@@ -1,0 +1,1 @@
+"""Source text to machine code. Nothing here needs a device."""

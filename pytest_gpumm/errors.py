@@ -1,0 +1,54 @@
+"""The ways in which a run or a case ends badly. Each message is written for the user."""
+
+import difflib
+from collections.abc import Iterable
+
+
+class BadInput(ValueError):
+    """An option, a file or a device is not usable. The run ends with exit code 4."""
+
+
+class CannotRun(Exception):
+    """The case does not apply here. It is skipped, with this reason."""
+
+
+class Failure(Exception):
+    """The case fails. Its text starts with the prefix of its kind."""
+
+    prefix = ""
+
+    def __str__(self) -> str:
+        return f"{self.prefix}: {self.args[0]}"
+
+
+class WrongResult(Failure):
+    prefix = "wrong result"
+
+
+class Slower(Failure):
+    prefix = "slower"
+
+
+class CompileError(Failure):
+    prefix = "compile error"
+
+
+class LaunchError(Failure):
+    prefix = "launch error"
+
+
+class Crashed(Failure):
+    prefix = "crashed"
+
+
+class Timeout(Failure):
+    prefix = "timeout"
+
+
+def unknown(what: str, given: str, valid: Iterable[str]) -> BadInput:
+    """The error for a misspelt name, which offers the nearest valid one."""
+    names = list(valid)
+    nearest = difflib.get_close_matches(given[:100].lower(), names, n=1, cutoff=0)
+    offer = f" Did you mean {nearest[0]!r}?" if nearest else ""
+    choices = f" Choose from {', '.join(names)}." if 1 < len(names) <= 12 else ""
+    return BadInput(f"unknown {what} {given[:100]!r}.{offer}{choices}")
