@@ -6,10 +6,8 @@ from typing import NamedTuple
 
 
 class Phase(NamedTuple):
-    """Calls of a kernel get the user's deadline each. Compiling and our own work get a long one."""
-
     doing: str
-    calls: int = 0
+    is_call: bool = False  # A call gets the user's deadline; compiling and checking get a long one.
 
 
 _phases = [Phase("preparing the case")]
@@ -21,8 +19,8 @@ def listen(listener: Callable[[Phase], None]) -> None:
 
 
 @contextmanager
-def phase(doing: str, calls: int = 0) -> Iterator[None]:
-    _phases.append(Phase(doing, calls))
+def phase(doing: str, is_call: bool = False) -> Iterator[None]:
+    _phases.append(Phase(doing, is_call))
     _announce()
     try:
         yield

@@ -25,6 +25,10 @@ class WrongResult(Failure):
     prefix = "wrong result"
 
 
+class StrayWrite(WrongResult):
+    """Memory outside C was changed, so nothing else in that process can be trusted."""
+
+
 class Slower(Failure):
     prefix = "slower"
 

@@ -9,6 +9,7 @@ import cupy
 from cupy.cuda import driver
 
 from ..compilers import nvrtc
+from ..compilers.cubin import Cubin
 
 # Every function asked for since this was last cleared, so that a result can say what it ran.
 used: set["Function"] = set()
@@ -17,13 +18,14 @@ used: set["Function"] = set()
 class Function:
     """One kernel, loaded on the current device."""
 
-    def __init__(self, cubin: nvrtc.Cubin) -> None:
+    def __init__(self, cubin: Cubin) -> None:
         self._module = cupy.cuda.Module()
         self._module.load(cubin.image)
         self._function = self._module.get_function(cubin.symbol)
         self._dynamic_shared = 0
         self.handle: int = self._function.ptr
         self.spills = cubin.spills
+        self.compiler = cubin.compiler
         self.registers = self._attribute(driver.CU_FUNC_ATTRIBUTE_NUM_REGS)
         self.static_shared = self._attribute(driver.CU_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES)
         self.max_threads = self._attribute(driver.CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK)

@@ -1,0 +1,170 @@
+"""What a back end provides. All of its work goes to one stream, or queue, in order."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from types import ModuleType
+from typing import Any, NamedTuple
+
+import ml_dtypes  # noqa: F401  (It teaches NumPy the name "bfloat16".)
+import numpy as np
+
+from ..errors import CannotRun
+from ..model import Device, Kernel
+from . import nvml
+
+Array = Any  # Of NumPy, CuPy, PyOpenCL or PyTorch.
+Call = Callable[[], Any]
+
+HOLD_SECONDS = 0.25  # A stream that is held for longer waits for a caller that waits for it.
+
+
+class Span(NamedTuple):
+    """A run of bytes within an allocation."""
+
+    buffer: Any
+    offset: int
+    nbytes: int
+
+
+class Matrix(NamedTuple):
+    span: Span
+    shape: tuple[int, int]
+    dtype: np.dtype
+    transposed: bool  # Stored column by column.
+
+    @property
+    def strides(self) -> tuple[int, int]:
+        size = self.dtype.itemsize
+        return (size, size * self.shape[0]) if self.transposed else (size * self.shape[1], size)
+
+
+class Limits(NamedTuple):
+    threads: int
+    block: Sequence[int]
+    grid: Sequence[int]
+    shared: int  # The dynamic bytes that the kernel can have beside its static ones.
+
+
+class Launch(NamedTuple):
+    grid: tuple[int, ...]
+    block: tuple[int, ...]
+    shared: int
+    # NumPy scalars, structs as arrays of one element, and what `Backend.pointer` gives.
+    # None stands for OpenCL's `__local` pointer.
+    arguments: tuple[Any, ...]
+
+
+class Program(NamedTuple):
+    """A compiled kernel."""
+
+    bind: Callable[[Launch], Call]
+    limits: Limits | None = None  # None for a host function, which launches for itself.
+    facts: Callable[[], dict[str, Any]] = dict  # Registers, spills, shared memory, compiler.
+
+
+@dataclass
+class Hold:
+    expired: bool = False  # The stream went on by itself, before the block had ended.
+
+
+class Backend(ABC):
+    xp: ModuleType = np  # The array library in which large results are checked.
+    timer: str  # How `time` measures, for the record.
+
+    def __init__(self, device: Device) -> None:
+        self.device = device
+
+    @staticmethod
+    @abstractmethod
+    def discover() -> list[Device]:
+        """At least one device, or CannotRun with the reason and what to install."""
+
+    @abstractmethod
+    def allocate(self, nbytes: int) -> Any:
+        """A buffer that is freed with its last reference, or MemoryError."""
+
+    @abstractmethod
+    def upload(self, span: Span, host: np.ndarray) -> None: ...
+
+    @abstractmethod
+    def download(self, span: Span, host: np.ndarray) -> None: ...
+
+    @abstractmethod
+    def copy(self, target: Span, source: Span) -> None:
+        """Queue a copy on the device, without waiting for it."""
+
+    @abstractmethod
+    def pointer(self, span: Span) -> Any:
+        """The argument that a compiled kernel gets for this memory."""
+
+    @abstractmethod
+    def array(self, matrix: Matrix) -> Array:
+        """The argument that a Python kernel gets for this matrix."""
+
+    @abstractmethod
+    def compile(self, kernel: Kernel, options: Sequence[str]) -> Program:
+        """`options` has the kernel's macros and flags."""
+
+    @abstractmethod
+    def synchronize(self) -> None:
+        """Wait for all work on the device."""
+
+    @abstractmethod
+    def time(self, work: Call, prelude: Call, hold: bool) -> float | None:
+        """The device's seconds for `work`, which runs straight after the untimed `prelude`.
+
+        With `hold`, the device starts only when all is queued, so that the host's pace does not
+        show; None means that the hold expired. Without, the time includes every stream's work.
+        """
+
+    @abstractmethod
+    def flush_cache(self) -> None:
+        """Queue work that evicts the operands from the device's last cache."""
+
+    @contextmanager
+    def hold(self) -> Iterator[Hold]:
+        """Keep what the block queues from starting before it ends, and then wait for it."""
+        yield Hold()
+        self.synchronize()
+
+    def write(self, span: Span, data: Array) -> None:
+        """Store a contiguous array of NumPy or of `xp`."""
+        self.upload(span, to_host(data))
+
+    def read(self, span: Span, xp: ModuleType) -> Array:
+        """The bytes, as an array of NumPy or of `xp`. It may be a view."""
+        host = np.empty(span.nbytes, np.uint8)
+        self.download(span, host)
+        return xp.asarray(host)
+
+    def assign(self, matrix: Matrix, result: Array) -> None:
+        """Queue a copy of an array that a Python kernel returned."""
+        self.array(matrix)[...] = result
+
+    def tensor(self, matrix: Matrix) -> Array:
+        """The matrix as a PyTorch tensor that shares its memory."""
+        raise CannotRun(f"PyTorch has no tensors on {self.device.backend}")
+
+    def require(self, dtype: str) -> None:  # noqa: B027
+        """Raise CannotRun if the device lacks this type."""
+
+    def free_memory(self) -> int:
+        return self.device.memory
+
+    def release_memory(self) -> None:  # noqa: B027
+        """Give back whatever pools hold."""
+
+    @contextmanager
+    def watch(self) -> Iterator[dict[str, Any]]:
+        """Gathers the facts about whatever a Python launcher compiles or launches in the block."""
+        yield {}
+
+    def conditions(self) -> dict[str, Any]:
+        """Clocks and throttling at this moment, where the driver tells."""
+        return nvml.conditions(self.device.uid)
+
+
+def to_host(array: Array) -> np.ndarray:
+    return array if isinstance(array, np.ndarray) else array.get()

@@ -1,0 +1,92 @@
+"""The host: NumPy arrays, C functions and the host's clock."""
+
+import platform
+import re
+import time
+from collections.abc import Sequence
+from functools import cached_property
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+import numpy as np
+import psutil
+
+from ..compilers import cc
+from ..model import Device, Kernel
+from .base import Array, Backend, Call, Matrix, Program, Span
+from .host_function import host_program
+from .tensors import as_tensor
+
+ALIGNMENT = 4096
+LARGER_THAN_CACHES = 256 << 20
+
+
+class Cpu(Backend):
+    timer = "host clock"
+
+    @staticmethod
+    def discover() -> list[Device]:
+        memory = psutil.virtual_memory().total
+        driver = f"NumPy {np.__version__}"
+        return [Device("cpu", 0, _processor(), False, memory, uid="cpu", driver=driver)]
+
+    def allocate(self, nbytes: int) -> np.ndarray:
+        padded = np.empty(nbytes + ALIGNMENT, np.uint8)
+        return padded[-padded.ctypes.data % ALIGNMENT :][:nbytes]
+
+    def upload(self, span: Span, host: np.ndarray) -> None:
+        _bytes(span)[:] = host.reshape(-1).view(np.uint8)
+
+    def download(self, span: Span, host: np.ndarray) -> None:
+        host.reshape(-1).view(np.uint8)[:] = _bytes(span)
+
+    def read(self, span: Span, xp: ModuleType) -> np.ndarray:
+        return _bytes(span)
+
+    def copy(self, target: Span, source: Span) -> None:
+        _bytes(target)[:] = _bytes(source)
+
+    def pointer(self, span: Span) -> np.uint64:
+        return np.uint64(_bytes(span).ctypes.data)
+
+    def array(self, matrix: Matrix) -> np.ndarray:
+        return np.ndarray(matrix.shape, matrix.dtype, _bytes(matrix.span), strides=matrix.strides)
+
+    def tensor(self, matrix: Matrix) -> Array:
+        return as_tensor(_bytes(matrix.span), matrix)
+
+    def compile(self, kernel: Kernel, options: Sequence[str]) -> Program:
+        assert kernel.path
+        library = cc.compile_library(kernel.path, options)
+        return host_program(library[kernel.entry], compiler=cc.version())
+
+    def synchronize(self) -> None:
+        pass
+
+    def time(self, work: Call, prelude: Call, hold: bool) -> float:
+        prelude()
+        start = time.perf_counter()
+        work()
+        return time.perf_counter() - start
+
+    def flush_cache(self) -> None:
+        np.add(self._evictor, 1, out=self._evictor)  # A plain fill may bypass the caches.
+
+    def free_memory(self) -> int:
+        return psutil.virtual_memory().available
+
+    @cached_property
+    def _evictor(self) -> np.ndarray:
+        return np.zeros(LARGER_THAN_CACHES, np.uint8)
+
+
+def _bytes(span: Span) -> Any:
+    return span.buffer[span.offset : span.offset + span.nbytes]
+
+
+def _processor() -> str:
+    info = Path("/proc/cpuinfo")
+    if info.exists() and (found := re.search(r"^model name\s*:(.+)", info.read_text(), re.M)):
+        return " ".join(found[1].split())
+    return platform.processor() or platform.machine()

@@ -1,0 +1,236 @@
+"""NVIDIA GPUs through CuPy.
+
+Work goes to the legacy default stream. That is where CuPy, PyTorch and `<<<...>>>` launch unless
+told otherwise, and every blocking stream is ordered with it.
+"""
+
+import ctypes
+import tempfile
+import uuid
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import contextmanager, nullcontext
+from functools import cached_property
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+import cupy
+import numpy as np
+from cupy.cuda import runtime
+
+from ..compilers import nvcc, nvrtc
+from ..compilers.cubin import Cubin
+from ..errors import CannotRun, CompileError, LaunchError
+from ..model import Device, Kernel
+from . import cuda_launch, nvml
+from .base import HOLD_SECONDS, Array, Backend, Call, Hold, Launch, Limits, Matrix, Program, Span
+from .cuda_launch import Function
+from .host_function import host_program
+from .tensors import as_tensor
+
+
+class Cuda(Backend):
+    xp = cupy
+    timer = "events on a held stream"
+
+    def __init__(self, device: Device) -> None:
+        super().__init__(device)
+        cupy.cuda.Device(device.index).use()
+        self._attributes = cupy.cuda.Device().attributes
+        self._start, self._end = cupy.cuda.Event(), cupy.cuda.Event()
+
+    @staticmethod
+    def discover() -> list[Device]:
+        try:
+            return [_describe(index) for index in range(runtime.getDeviceCount())]
+        except runtime.CUDARuntimeError as error:
+            name = str(error).split(":")[0]
+            raise CannotRun(f"no NVIDIA GPU with a driver that suits CuPy ({name})") from None
+
+    def allocate(self, nbytes: int) -> cupy.ndarray:
+        # Not from the pool, whose rounding would hide a stray access from compute-sanitizer.
+        try:
+            memory = cupy.cuda.Memory(nbytes)
+        except runtime.CUDARuntimeError as error:
+            raise MemoryError(str(error)) from None
+        return cupy.ndarray(nbytes, np.uint8, cupy.cuda.MemoryPointer(memory, 0))
+
+    def upload(self, span: Span, host: np.ndarray) -> None:
+        _address(span).copy_from_host(host.ctypes.data, span.nbytes)
+
+    def download(self, span: Span, host: np.ndarray) -> None:
+        _address(span).copy_to_host(host.ctypes.data, span.nbytes)
+
+    def write(self, span: Span, data: Array) -> None:
+        if isinstance(data, cupy.ndarray):
+            _address(span).copy_from_device_async(data.data, span.nbytes)
+        else:
+            self.upload(span, data)
+
+    def read(self, span: Span, xp: ModuleType) -> Array:
+        return _bytes(span) if xp is cupy else super().read(span, xp)
+
+    def copy(self, target: Span, source: Span) -> None:
+        _address(target).copy_from_device_async(_address(source), source.nbytes)
+
+    def pointer(self, span: Span) -> np.uint64:
+        return np.uint64(_address(span).ptr)
+
+    def array(self, matrix: Matrix) -> cupy.ndarray:
+        return cupy.ndarray(matrix.shape, matrix.dtype, _address(matrix.span), matrix.strides)
+
+    def tensor(self, matrix: Matrix) -> Array:
+        import torch
+
+        if not torch.cuda.is_available():
+            raise CannotRun("this PyTorch was built without CUDA")
+        return as_tensor(_bytes(matrix.span), matrix)
+
+    def compile(self, kernel: Kernel, options: Sequence[str]) -> Program:
+        assert kernel.path
+        specific = f"{self.device.arch}a"
+        arch = specific if specific in (*kernel.arch, "sm_90a") else self.device.arch
+        if kernel.kind == "host":
+            return _host_function(nvcc.compile_library(kernel.path, kernel.entry, arch, options))
+        function = Function(compile_kernel(kernel.path, kernel.entry, arch, options))
+
+        def bind(launch: Launch) -> Call:
+            grid, block, shared, arguments = launch
+            return lambda: function(grid, block, *arguments, shared=shared)
+
+        limits = Limits(
+            function.max_threads,
+            [self._attributes[f"MaxBlockDim{axis}"] for axis in "XYZ"],
+            [self._attributes[f"MaxGridDim{axis}"] for axis in "XYZ"],
+            self._attributes["MaxSharedMemoryPerBlockOptin"] - function.static_shared,
+        )
+        return Program(bind, limits, lambda: _facts([function]))
+
+    def synchronize(self) -> None:
+        runtime.deviceSynchronize()
+
+    @contextmanager
+    def hold(self) -> Iterator[Hold]:
+        hold, flags = Hold(), self._flags
+        flags[:] = 0
+        self._spin((1,), (1,), np.uint64(flags.ctypes.data), np.uint64(HOLD_SECONDS * 1e9))
+        try:
+            yield hold
+        finally:
+            flags[0] = 1
+        self.synchronize()
+        hold.expired = bool(flags[1])
+
+    def time(self, work: Call, prelude: Call, hold: bool) -> float | None:
+        stream = cupy.cuda.Stream.null
+        with self.hold() if hold else nullcontext(Hold()) as held:
+            prelude()
+            if not hold:
+                self.synchronize()
+            self._start.record(stream)
+            work()
+            if not hold:
+                self.synchronize()
+            self._end.record(stream)
+        self._end.synchronize()
+        return None if held.expired else cupy.cuda.get_elapsed_time(self._start, self._end) / 1e3
+
+    def flush_cache(self) -> None:
+        self._evictor.data.memset_async(0, self._evictor.nbytes)
+
+    def free_memory(self) -> int:
+        return runtime.memGetInfo()[0] + cupy.get_default_memory_pool().free_bytes()
+
+    def release_memory(self) -> None:
+        cupy.get_default_memory_pool().free_all_blocks()
+
+    @contextmanager
+    def watch(self) -> Iterator[dict[str, Any]]:
+        facts: dict[str, Any] = {}
+        cuda_launch.used.clear()
+        yield facts
+        facts.update(_facts(cuda_launch.used))
+
+    @cached_property
+    def _spin(self) -> Function:
+        source = Path(__file__).with_name("hold.cu")
+        return Function(nvrtc.compile_cubin(source, "hold", self.device.arch))
+
+    @cached_property
+    def _flags(self) -> np.ndarray:
+        return np.frombuffer(cupy.cuda.alloc_pinned_memory(8), np.int32, 2)
+
+    @cached_property
+    def _evictor(self) -> cupy.ndarray:
+        return self.allocate(2 * self._attributes["L2CacheSize"])
+
+
+def compile_kernel(path: Path, entry: str, arch: str, options: Sequence[str]) -> Cubin:
+    """NVRTC is quick and comes in a wheel. nvcc also takes host code and the host's headers."""
+    try:
+        return nvrtc.compile_cubin(path, entry, arch, options)
+    except CompileError as error:
+        if nvcc.find():
+            return nvcc.compile_cubin(path, entry, arch, options)
+        hint = "If the file has host code, put nvcc on the PATH: NVRTC takes device code only."
+        raise CompileError(f"{error.args[0]}\n  {hint}") from None
+
+
+def _host_function(compiled: Cubin) -> Program:
+    ctypes.CDLL("libcuda.so.1", ctypes.RTLD_GLOBAL)  # For cuTensorMapEncodeTiled and its like.
+    with tempfile.NamedTemporaryFile(suffix=".so") as file:
+        file.write(compiled.image)
+        file.flush()
+        try:
+            library = ctypes.CDLL(file.name)
+        except OSError as error:
+            raise CompileError(f"{error}\n  Name its library in `// gpumm: flags`.") from None
+    library.gpumm_entry.restype = ctypes.CFUNCTYPE(None)
+    library.gpumm_error.restype = ctypes.c_char_p
+
+    def check() -> None:
+        if error := library.gpumm_error():
+            raise LaunchError(f"the host function left the error: {error.decode()}")
+
+    return host_program(library.gpumm_entry(), compiled.compiler, after=check)
+
+
+def _facts(functions: Collection[Function]) -> dict[str, Any]:
+    """Of several launches, the largest figures."""
+    if not functions:
+        return {}
+    return {
+        "registers": max(function.registers for function in functions),
+        "spills": max(function.spills for function in functions),
+        "shared_memory": max(function.shared for function in functions),
+        "compiler": max(function.compiler for function in functions),
+    }
+
+
+def _describe(index: int) -> Device:
+    card = runtime.getDeviceProperties(index)
+    return Device(
+        "cuda",
+        index,
+        card["name"].decode(),
+        is_gpu=True,
+        memory=card["totalGlobalMem"],
+        uid=f"GPU-{_uuid(index)}",
+        arch=f"sm_{card['major']}{card['minor']}",
+        driver=nvml.driver_version() or str(runtime.driverGetVersion()),
+    )
+
+
+def _uuid(index: int) -> uuid.UUID:
+    """From the driver, since CuPy reads the 16 bytes as text and stops at a zero."""
+    raw = ctypes.create_string_buffer(16)
+    ctypes.CDLL("libcuda.so.1").cuDeviceGetUuid_v2(raw, index)
+    return uuid.UUID(bytes=raw.raw)
+
+
+def _address(span: Span) -> cupy.cuda.MemoryPointer:
+    return span.buffer.data + span.offset
+
+
+def _bytes(span: Span) -> cupy.ndarray:
+    return span.buffer[span.offset : span.offset + span.nbytes]

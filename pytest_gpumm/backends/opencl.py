@@ -1,0 +1,226 @@
+"""OpenCL devices through PyOpenCL: GPUs of any make, and the CPU through PoCL."""
+
+import ctypes
+import threading
+import time
+import uuid
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, nullcontext, suppress
+from functools import cached_property
+from types import ModuleType
+from typing import Any
+
+import numpy as np
+import psutil
+import pyopencl as cl
+from pyopencl import array as cl_array
+
+from ..deadline import phase
+from ..errors import CannotRun, LaunchError
+from ..model import Device, Kernel
+from . import BACKENDS, backend_class, opencl_launch
+from .base import HOLD_SECONDS, Array, Backend, Call, Hold, Launch, Limits, Matrix, Program, Span
+
+CL_DEVICE_UUID_KHR = 0x106A
+LARGER_THAN_CACHES = 256 << 20
+EXTENSIONS = {"float64": "cl_khr_fp64"}
+
+
+class OpenCL(Backend):
+    timer = "markers on a held queue"
+
+    def __init__(self, device: Device) -> None:
+        super().__init__(device)
+        self._device = list(_devices().values())[device.index]
+        self._context = cl.Context([self._device])
+        profiling = cl.command_queue_properties.PROFILING_ENABLE
+        self.queue = cl.CommandQueue(self._context, properties=profiling)
+        self.xp = _array_library(device)
+
+    @staticmethod
+    def discover() -> list[Device]:
+        if not (found := _devices()):
+            raise CannotRun(f"no OpenCL driver: {BACKENDS['opencl'].install}")
+        return [
+            Device(
+                "opencl",
+                index,
+                " ".join(device.name.split()),
+                is_gpu=not _is_cpu(device),
+                # PoCL states a fraction of the host's memory, and another one on each start.
+                memory=psutil.virtual_memory().total if _is_cpu(device) else device.global_mem_size,
+                uid=uid,
+                driver=device.driver_version,
+            )
+            for index, (uid, device) in enumerate(found.items())
+        ]
+
+    def require(self, dtype: str) -> None:
+        if dtype in EXTENSIONS and EXTENSIONS[dtype] not in self._device.extensions:
+            raise CannotRun(f"{self.device.model} has no {EXTENSIONS[dtype]}")
+
+    def allocate(self, nbytes: int) -> cl.Buffer:
+        if nbytes > (largest := self._device.max_mem_alloc_size):
+            raise MemoryError(f"a buffer can have {largest:,} bytes, and one needs {nbytes:,}")
+        return cl.Buffer(self._context, cl.mem_flags.READ_WRITE, nbytes)
+
+    def upload(self, span: Span, host: np.ndarray) -> None:
+        cl.enqueue_copy(self.queue, span.buffer, host, dst_offset=span.offset)
+
+    def download(self, span: Span, host: np.ndarray) -> None:
+        cl.enqueue_copy(self.queue, host, span.buffer, src_offset=span.offset)
+
+    def copy(self, target: Span, source: Span) -> None:
+        offsets = {"src_offset": source.offset, "dst_offset": target.offset}
+        cl.enqueue_copy(
+            self.queue, target.buffer, source.buffer, byte_count=source.nbytes, **offsets
+        )
+
+    def pointer(self, span: Span) -> cl.Buffer:
+        if not span.offset:
+            return span.buffer
+        # It reaches to the end of the allocation, so a write past the matrix lands in the guard.
+        return span.buffer.get_sub_region(span.offset, span.buffer.size - span.offset)
+
+    def array(self, matrix: Matrix) -> cl_array.Array:
+        data = self.pointer(matrix.span)
+        return cl_array.Array(
+            self.queue, matrix.shape, matrix.dtype, data=data, strides=matrix.strides
+        )
+
+    def assign(self, matrix: Matrix, result: Array) -> None:
+        in_order = result.flags.f_contiguous if matrix.transposed else result.flags.c_contiguous
+        if in_order:
+            self.copy(matrix.span, Span(result.base_data, result.offset, result.nbytes))
+        else:
+            host = result.get()
+            self.upload(matrix.span, np.ascontiguousarray(host.T if matrix.transposed else host))
+
+    def compile(self, kernel: Kernel, options: Sequence[str]) -> Program:
+        assert kernel.path
+        function = opencl_launch.function(self.queue, kernel.path, kernel.entry, *options)
+
+        def bind(launch: Launch) -> Call:
+            arguments = [
+                cl.LocalMemory(launch.shared) if argument is None else argument
+                for argument in launch.arguments
+            ]
+            first = True
+
+            def call() -> None:
+                nonlocal first
+                try:
+                    event = function(launch.grid, launch.block, *arguments)
+                except cl.LogicError as error:
+                    raise LaunchError(f"{error}, with a block of {launch.block}") from None
+                if first and not self.device.is_gpu:
+                    self._wait_until_compiled(event)
+                first = False
+
+            return call
+
+        # NVIDIA's driver states 256 for every kernel, and launches larger groups all the same.
+        limits = Limits(
+            self._device.max_work_group_size,
+            self._device.max_work_item_sizes,
+            [2**31 - 1] * 3,
+            self._device.local_mem_size - function.static_shared,
+        )
+        facts = {"shared_memory": function.static_shared, "compiler": self._device.version}
+        return Program(bind, limits, lambda: facts)
+
+    def synchronize(self) -> None:
+        self.queue.finish()
+
+    @contextmanager
+    def hold(self) -> Iterator[Hold]:
+        hold, gate, once = Hold(), cl.UserEvent(self._context), threading.Lock()
+
+        def release(expired: bool) -> None:
+            if once.acquire(blocking=False):
+                hold.expired = expired
+                gate.set_status(cl.command_execution_status.COMPLETE)
+
+        cl.enqueue_barrier(self.queue, wait_for=[gate])
+        watchdog = threading.Timer(HOLD_SECONDS, release, [True])
+        watchdog.start()
+        try:
+            yield hold
+        finally:
+            watchdog.cancel()
+            release(expired=False)
+        self.synchronize()
+
+    def time(self, work: Call, prelude: Call, hold: bool) -> float | None:
+        # Markers, because a library queues several commands and returns only the last event.
+        with self.hold() if hold else nullcontext(Hold()) as held:
+            prelude()
+            start = cl.enqueue_marker(self.queue)
+            if not hold:
+                start.wait()
+            work()
+            end = cl.enqueue_marker(self.queue)
+        end.wait()
+        return None if held.expired else (end.profile.end - start.profile.end) / 1e9
+
+    def flush_cache(self) -> None:
+        half = LARGER_THAN_CACHES // 2
+        self.copy(Span(self._evictor, 0, half), Span(self._evictor, half, half))
+
+    def free_memory(self) -> int:
+        return self.device.memory if self.device.is_gpu else psutil.virtual_memory().available
+
+    def release_memory(self) -> None:
+        opencl_launch.release_workspaces()
+        if self.xp is not np:
+            self.xp.get_default_memory_pool().free_all_blocks()
+
+    def _wait_until_compiled(self, event: cl.Event) -> None:
+        """PoCL makes machine code on a kernel's first launch. That is not the kernel's time."""
+        self.queue.flush()
+        with phase("compiling for this block size"):
+            while event.command_execution_status > cl.command_execution_status.RUNNING:
+                time.sleep(0.001)
+
+    @cached_property
+    def _evictor(self) -> cl.Buffer:
+        return self.allocate(LARGER_THAN_CACHES)
+
+
+def _devices() -> dict[str, cl.Device]:
+    """Each physical device once, GPUs first. A card or the CPU may have several drivers."""
+    found: dict[str, cl.Device] = {}
+    with suppress(cl.Error):
+        for platform in cl.get_platforms():
+            with suppress(cl.Error):
+                for position, device in enumerate(platform.get_devices()):
+                    found.setdefault(_uid(device, position), device)
+    return dict(sorted(found.items(), key=lambda item: _is_cpu(item[1])))
+
+
+def _is_cpu(device: cl.Device) -> bool:
+    return bool(device.type & cl.device_type.CPU)
+
+
+def _uid(device: cl.Device, position: int) -> str:
+    if _is_cpu(device):
+        return "cpu"
+    if "cl_khr_device_uuid" in device.extensions:
+        # PyOpenCL has no name for this query. Its extension module is linked to the loader.
+        raw = ctypes.create_string_buffer(16)
+        query: Any = ctypes.CDLL(cl._cl.__file__).clGetDeviceInfo
+        handle, size = ctypes.c_void_p(device.int_ptr), ctypes.c_size_t(16)
+        if query(handle, CL_DEVICE_UUID_KHR, size, raw, None) == 0:
+            return f"GPU-{uuid.UUID(bytes=raw.raw)}"
+    return f"{device.vendor} {device.name} {position}"
+
+
+def _array_library(device: Device) -> ModuleType:
+    """OpenCL has none. Where CUDA reaches the same card, CuPy checks large results far sooner."""
+    if device.is_gpu:
+        with suppress(CannotRun):
+            cuda = backend_class("cuda")
+            for twin in cuda.discover():
+                if twin.uid == device.uid:
+                    return cuda(twin).xp
+    return np

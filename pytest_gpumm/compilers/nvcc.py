@@ -1,0 +1,81 @@
+"""CUDA source through nvcc, for whole programs and for host functions."""
+
+import os
+import re
+import shutil
+from collections.abc import Sequence
+from functools import cache
+from pathlib import Path
+
+from ..errors import CannotRun, CompileError
+from .cubin import Cubin, remembered
+from .process import run_compiler, scratch_copy
+
+# Taking a kernel's address instantiates it, and writes its mangled name into the PTX.
+_NAME_KERNEL = "__device__ void *gpumm_kernel = (void *)&{entry};\n"
+_EXPORT_HOST_FUNCTION = """
+extern "C" void *gpumm_entry() {{ return (void *)&{entry}; }}
+extern "C" const char *gpumm_error() {{
+    cudaError_t error = cudaGetLastError();
+    return error == cudaSuccess ? nullptr : cudaGetErrorString(error);
+}}
+"""
+
+
+def find() -> str | None:
+    homes = (os.environ.get("CUDA_HOME"), os.environ.get("CUDA_PATH"), "/usr/local/cuda")
+    folders = os.pathsep.join(f"{home}/bin" for home in homes if home)
+    return shutil.which("nvcc") or shutil.which("nvcc", path=folders)
+
+
+@cache
+def version() -> str:
+    found = re.search(r"V(\d\S+)", run_compiler([_nvcc(), "--version"]))
+    return f"nvcc {found[1]}" if found else "nvcc"
+
+
+def compile_cubin(path: Path, entry: str, arch: str, options: Sequence[str] = ()) -> Cubin:
+    def build() -> Cubin:
+        with scratch_copy(path, _NAME_KERNEL.format(entry=entry)) as source:
+            output = source.with_suffix(".cubin")
+            keep = ["--keep", f"--keep-dir={source.parent}", "--ptxas-options=-v"]
+            log = _run(path, source, output, arch, ["-cubin", *keep, *options])
+            ptx = next(source.parent.glob("*.ptx")).read_text(errors="replace")
+            if not (symbol := re.search(r"\bgpumm_kernel = ([\w$]+)", ptx)):
+                raise CompileError(f"{path} has no kernel {entry}")
+            return Cubin(output.read_bytes(), symbol[1], log, version())
+
+    return remembered(build, path, options, (version(), entry, arch))
+
+
+def compile_library(path: Path, entry: str, arch: str, options: Sequence[str] = ()) -> Cubin:
+    """A shared library whose `gpumm_entry` returns the address of the host function."""
+
+    def build() -> Cubin:
+        with scratch_copy(path, _EXPORT_HOST_FUNCTION.format(entry=entry)) as source:
+            output = source.with_suffix(".so")
+            flags = ["-shared", "-O2", "-Xcompiler=-fPIC", "--ptxas-options=-v", *options]
+            log = _run(path, source, output, arch, flags)
+            return Cubin(output.read_bytes(), "gpumm_entry", log, version())
+
+    return remembered(build, path, options, (version(), entry, arch, "library"))
+
+
+def _run(path: Path, source: Path, output: Path, arch: str, options: Sequence[str]) -> str:
+    # nvcc hands its arguments to a shell, so the user's folders go in under plain names.
+    flags = []
+    for index, option in enumerate((f"-I{path.parent}", *options)):
+        if option.startswith("-I/"):
+            link = source.with_name(f"include{index}")
+            link.symlink_to(option[2:])
+            option = f"-I{link}"
+        flags.append(option)
+    # With -arch=sm_90a there would also be a plain sm_90 pass, which rejects wgmma.
+    target = f"-gencode=arch={arch.replace('sm', 'compute')},code={arch}"
+    return run_compiler([_nvcc(), target, *flags, source, "-o", output])
+
+
+def _nvcc() -> str:
+    if nvcc := find():
+        return nvcc
+    raise CannotRun("nvcc is not on the PATH or under CUDA_HOME: install the CUDA toolkit")
