@@ -126,6 +126,7 @@ class Kernel:
 
     # Python kernels.
     arrays: str = ""  # "torch", or empty for the back end's own.
+    guessed_backend: str = ""  # What its imports suggest, for when `backends` is empty.
     pickled: bytes = field(default=b"", repr=False)
 
     def __str__(self) -> str:

@@ -1,12 +1,119 @@
 """The text of a kernel file, and the local files that it uses."""
 
-from collections.abc import Sequence
+import ast
+import hashlib
+import os
+import re
+import warnings
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
+
+from .text import read_text
+
+LIMIT_MIB = 4
+BACKEND_OF_SUFFIX = {".cu": "cuda", ".cl": "opencl", ".mu": "musa", ".c": "cpu"}
+SOURCE_SUFFIXES = (*BACKEND_OF_SUFFIX, ".cuh", ".h", ".hpp", ".cpp")
+
+_COMMENT_OR_LITERAL = re.compile(
+    r"""//(?:[^\n\\]++|\\.)*+
+      | /\*.*?(?:\*/|\Z)
+      | "(?<=R")(\w{0,16})\(.*?(?:\)\1"|\Z)
+      | "(?:[^"\\\n]++|\\.)*+"?
+      | '(?:[^'\\\n]|\\.)'
+    """,
+    re.DOTALL | re.VERBOSE,
+)
+_STRUCTURE = str.maketrans("{};", "   ")
+_INCLUDE = re.compile(r'^[ \t]*+#[ \t]*+include[ \t]*+(["<][^">\n]*+[">])', re.MULTILINE)
 
 
 def read_source(path: Path) -> str:
-    return path.read_text(encoding="utf-8-sig", errors="replace")
+    """The text that the compilers get, line for line as the user wrote it."""
+    return read_text(path, "kernel source", LIMIT_MIB)
 
 
 def local_files(path: Path, flags: Sequence[str] = ()) -> tuple[Path, ...]:
-    return (path, *sorted(path.parent.glob("*.cuh")))
+    """The file, then all the local files that it includes, imports or names, at any depth."""
+    folders = include_folders(path, flags)
+    files, seen = [path], {path.resolve()}
+    for file in files:
+        for used in _python_uses(file) if file.suffix == ".py" else _includes(file, folders):
+            if used.resolve() not in seen:
+                seen.add(used.resolve())
+                files.append(used)
+    return tuple(files)
+
+
+def hash_sources(texts: Iterable[str]) -> str:
+    return hashlib.sha256("\0".join(texts).encode(errors="replace")).hexdigest()[:16]
+
+
+def without_comments(text: str) -> str:
+    """C with the same line numbers, in which every brace and semicolon is code."""
+    return _COMMENT_OR_LITERAL.sub(_blank, text)
+
+
+def _blank(found: re.Match[str]) -> str:
+    text = found[0]
+    if text[0] == "'":
+        return "0"
+    if text[0] == "/" or "\n" in text:
+        return " " + "\\\n" * text.count("\n")  # A comment does not end the directive it is in.
+    return text.translate(_STRUCTURE)
+
+
+def flag_values(flags: Sequence[str], option: str) -> list[str]:
+    """The values of an option such as -I, whether they are attached to it or follow it."""
+    pairs = zip(flags, (*flags[1:], ""), strict=False)
+    return [flag.removeprefix(option) or after for flag, after in pairs if flag.startswith(option)]
+
+
+def include_folders(path: Path, flags: Sequence[str]) -> list[Path]:
+    return [path.parent, *(path.parent / folder for folder in flag_values(flags, "-I"))]
+
+
+def find_include(written: str, includer: Path, folders: Sequence[Path]) -> Path | None:
+    """The local file that `"tile.cuh"` or `<tile.cuh>` names, if there is one."""
+    searched = [includer.parent, *folders] if written.startswith('"') else folders
+    return next(_existing(folder / written[1:-1] for folder in searched), None)
+
+
+def parse_python(text: str) -> ast.Module | None:
+    """None for broken code, which the worker will report in Python's own words."""
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            return ast.parse(text)
+    except (SyntaxError, ValueError, RecursionError, MemoryError):
+        return None
+
+
+def _includes(file: Path, folders: Sequence[Path]) -> Iterator[Path]:
+    for written in dict.fromkeys(_INCLUDE.findall(without_comments(read_source(file)))):
+        if found := find_include(written, file, folders):
+            yield found
+
+
+def _python_uses(file: Path) -> Iterator[Path]:
+    tree = parse_python(read_source(file))
+    for node in ast.walk(tree) if tree else ():
+        if isinstance(node, ast.Import):
+            for alias in node.names:
+                yield from _module_files(file.parent, alias.name)
+        elif isinstance(node, ast.ImportFrom):
+            folder = file.parent.joinpath(*[".."] * (node.level - 1))
+            for alias in node.names:
+                yield from _module_files(folder, f"{node.module or ''}.{alias.name}".lstrip("."))
+        elif isinstance(node, ast.Constant) and isinstance(node.value, str):
+            name = node.value
+            yield from _existing([file.parent / name] if name.endswith(SOURCE_SUFFIXES) else [])
+
+
+def _module_files(folder: Path, dotted: str) -> Iterator[Path]:
+    for part in dotted.split(".")[:32]:
+        yield from _existing([folder / f"{part}.py", folder / part / "__init__.py"])
+        folder /= part
+
+
+def _existing(paths: Iterable[Path]) -> Iterator[Path]:
+    # Unlike Path.is_file, this does not raise for a name that is too long to be a file's.
+    return (Path(os.path.normpath(path)) for path in paths if os.path.isfile(path))  # noqa: PTH113

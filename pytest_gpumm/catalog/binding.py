@@ -1,0 +1,251 @@
+"""Which operand, size or scale each parameter of a kernel receives."""
+
+import re
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+
+from ..errors import BadInput
+from ..model import Argument, Operation
+from . import roles
+from .header import split
+from .signature import GENERIC, Parameter
+from .text import excerpt
+
+_FLOATS = ("float16", "bfloat16", "float32", "float64", GENERIC)
+_INTEGER = re.compile(r"u?int(?:8|16|32|64)|bool")
+_SECOND_AXIS = re.compile(r"(?:Idx|Dim)\s*+\.\s*+y\b|\bget_\w+_id\s*+\(\s*+1")
+_ELEMENTS = "m * n"
+
+
+@dataclass(frozen=True)
+class Binding:
+    arguments: tuple[Argument, ...]
+    pointers: dict[str, Parameter]  # By operand.
+    requires: tuple[str, ...] = ()
+    flat: bool = False  # The kernel sees its matrices as vectors.
+
+
+@dataclass(frozen=True)
+class Binder:
+    operation: Operation
+    parameters: Sequence[Parameter]
+    body: str = ""
+    on_host: bool = False
+    flipped: str = ""  # The operands that are stored transposed.
+
+    def by_name(self) -> Binding:
+        """Bind as the names say, or refuse with the `args` line that would settle it."""
+        self._check_types()
+        values = self._operands() | self._scalars()
+        doubt = self._doubt(values)
+        if doubt:
+            raise BadInput(
+                f"{doubt}. Add this line, and correct it if it is wrong "
+                f"({self._legend()}):\n// gpumm: args = {self._suggestion(values)}"
+            )
+        binding = self._bind([values[index] for index in range(len(self.parameters))], str)
+        return replace(binding, flat=_ELEMENTS in values.values())
+
+    def as_listed(self, listed: Sequence[str], resolve: Callable[[str], str]) -> Binding:
+        """Bind as an `args` line says. `resolve` checks each expression and fills in constants."""
+        self._check_types()
+        if len(listed) != len(self.parameters):
+            names = ", ".join(parameter.name or "?" for parameter in self.parameters)
+            raise BadInput(
+                f"`args` lists {len(listed)} arguments for {len(self.parameters)} parameters "
+                f"({names})"
+            )
+        binding = self._bind(listed, resolve)
+        return replace(binding, requires=()) if "k" in _values(binding.arguments) else binding
+
+    def _check_types(self) -> None:
+        for parameter in self.parameters:
+            for part in (parameter, *parameter.fields):
+                if not _kind(part):
+                    written = part.type + "*" * part.pointers + "&" * part.reference
+                    raise BadInput(
+                        f"cannot pass {part.name or 'a parameter'}, of type {excerpt(written)}. "
+                        "Parameters must be pointers, numbers or structs of them. For any other, "
+                        "write a host function that launches the kernel, and name it in `entry`."
+                    )
+
+    def _indices(self, *kinds: str) -> list[int]:
+        return [i for i, parameter in enumerate(self.parameters) if _kind(parameter) in kinds]
+
+    def _operands(self) -> dict[int, str]:
+        """Names decide first, then which pointer is written, then the order."""
+        operands, matrices = self.operation.operands, self._indices("pointer", "struct")
+        values: dict[int, str] = {}
+        for index in matrices:
+            role = roles.pointer_role(self.parameters[index].name)
+            if role in operands and role not in values.values():
+                values[index] = role
+        rest = [index for index in matrices if index not in values]
+        if "c" not in values.values():
+            writable = [index for index in rest if not self.parameters[index].const]
+            written = [index for index in writable if self._writes(self.parameters[index])]
+            if outputs := written or writable:
+                values[outputs[-1]] = "c"
+                rest.remove(outputs[-1])
+        free = [operand for operand in operands if operand not in values.values()]
+        return values | dict(zip(rest, free, strict=False))
+
+    def _writes(self, parameter: Parameter) -> bool:
+        index = r"\s*+\[(?:[^\[\];]|\[[^\[\];]{0,200}+\]){0,200}+\]"
+        store = rf"\b{re.escape(parameter.name)}(?:\.\w++)?(?:{index}){{1,2}}\s*+\+?=(?!=)"
+        return bool(parameter.name and re.search(store, self.body[:100_000]))
+
+    def _scalars(self) -> dict[int, str]:
+        values = {
+            index: _kind(self.parameters[index]) for index in self._indices("local", "stream")
+        }
+        for index in self._indices("integer", "float"):
+            name = self.parameters[index].name
+            role = roles.scale_role(name) if self.operation.sums else ""
+            if not role and _kind(self.parameters[index]) == "integer":
+                role = roles.size_role(name, self.operation, flipped=self.flipped)
+            if role:
+                values[index] = role
+        sizes = [
+            index
+            for index in self._indices("integer")
+            if not values.get(index, "").startswith(("alpha", "beta", "ld"))
+        ]
+        if len(sizes) == 1 and not self._indices("struct"):
+            values[sizes[0]] = _ELEMENTS if self._is_count(self.parameters[sizes[0]]) else "n"
+        return values
+
+    def _is_count(self, size: Parameter) -> bool:
+        """The one size of an addition counts the elements, unless the code works in rows."""
+        if self.operation.name not in ("add", "copy") or roles.names_a_side(size.name):
+            return False
+        times_size = rf"\*\s*+{re.escape(size.name)}\b|\b{re.escape(size.name)}\s*+\*"
+        in_rows = _SECOND_AXIS.search(self.body) or re.search(times_size, self.body)
+        return roles.names_a_count(size.name) or not in_rows
+
+    def _doubt(self, values: dict[int, str]) -> str:
+        """Why the names do not settle the binding, or ""."""
+        operands, matrices = self.operation.operands, self._indices("pointer", "struct")
+        if len(matrices) < len(operands):
+            raise BadInput(
+                f"{self.operation.name} has {len(operands)} matrices, and this takes "
+                f"{len(matrices)}. For another operation, say so with `// gpumm: op = ...`."
+            )
+        if unclear := [p.name or "?" for i, p in enumerate(self.parameters) if i not in values]:
+            return f"cannot tell what to pass for {', '.join(unclear)}"
+        output = next(self.parameters[index] for index in matrices if values[index] == "c")
+        written = [self.parameters[i] for i in matrices if self._writes(self.parameters[i])]
+        if (output.const and not output.fields) or (written and output not in written):
+            return f"{output.name} would be the result, but it is not what the kernel writes"
+        given = {values[index] for index in self._indices("integer")} - {"alpha", "beta"}
+        needed = [("n", "ldb", "ldc"), ("k", "lda")] if self.operation.sums else [("n", "lda")]
+        if len(self._sizes(values)) > 1 and any(given.isdisjoint(sizes) for sizes in needed):
+            return "its sizes do not say how long the rows of each matrix are"
+        return ""
+
+    def _sizes(self, values: dict[int, str]) -> list[int]:
+        return [i for i in self._indices("integer") if values.get(i) not in ("alpha", "beta")]
+
+    def _suggestion(self, values: dict[int, str]) -> str:
+        sizes = "mnk" if self.operation.sums else "mn"
+        if self._doubt(values).endswith("writes"):
+            matrices = self._indices("pointer", "struct")
+            matrices.sort(key=lambda i: (self._writes(p := self.parameters[i]), not p.const))
+            values = values | dict(zip(matrices, self.operation.operands, strict=False))
+        spare = {
+            "integer": iter([size for size in sizes if size not in values.values()]),
+            "float": iter([scale for scale in ("alpha", "beta") if scale not in values.values()]),
+        }
+        return ", ".join(
+            values.get(index)
+            or next(spare.get(_kind(parameter), iter(())), "c" if parameter.pointers else "0")
+            for index, parameter in enumerate(self.parameters)
+        )
+
+    def _legend(self) -> str:
+        operands = self.operation.operands.items()
+        return ", ".join(f"{name} is {sizes[0]}×{sizes[1]}" for name, sizes in operands)
+
+    def _bind(self, values: Sequence[str], resolve: Callable[[str], str]) -> Binding:
+        pointers: dict[str, Parameter] = {}
+        pairs = zip(self.parameters, values, strict=True)
+        arguments = tuple(self._argument(*pair, resolve, pointers) for pair in pairs)
+        if missing := [operand for operand in self.operation.operands if operand not in pointers]:
+            raise BadInput(f"no argument is {missing[0]}, which {self.operation.name} needs")
+        sizes = [value for value in _values(arguments) if not value.startswith("ld")]
+        sizes = [size for size in sizes if re.search(r"\b[mnk]\b", size)]
+        square = "m == n and n == k" if self.operation.sums else "m == n"
+        return Binding(arguments, pointers, (square,) if sizes in (["m"], ["n"]) else ())
+
+    def _argument(
+        self,
+        parameter: Parameter,
+        value: str,
+        resolve: Callable[[str], str],
+        pointers: dict[str, Parameter],
+    ) -> Argument:
+        kind, word = _kind(parameter), value.lower()
+        if kind == "struct":
+            members = zip(parameter.fields, self._members(parameter, value), strict=True)
+            fields = tuple(self._argument(*pair, resolve, pointers) for pair in members)
+            return Argument("struct", fields=fields)
+        if kind in ("local", "stream"):
+            return Argument(kind)
+        if (kind == "pointer") != (word in self.operation.operands):
+            wanted = " or ".join(self.operation.operands) if kind == "pointer" else "a number"
+            raise BadInput(f"{parameter.name} takes {wanted}, but `args` gives {excerpt(value)}")
+        if kind == "pointer":
+            pointers.setdefault(word, parameter)
+            return Argument("pointer", word)
+        scalar = "dtype" if parameter.type == GENERIC else parameter.type
+        return Argument(scalar, word if word in ("alpha", "beta") else resolve(value))
+
+    def _members(self, struct: Parameter, value: str) -> list[str]:
+        """What each field receives: as listed in braces, or as its name says."""
+        if value.startswith("{") and value.endswith("}"):
+            members = split(value[1:-1])
+        else:
+            members = [
+                value
+                if field.pointers
+                else roles.size_role(field.name, self.operation, value.lower(), self.flipped)
+                for field in struct.fields
+            ]
+        pointers = sum(field.pointers for field in struct.fields)
+        if len(members) == len(struct.fields) and all(members) and ("{" in value or pointers == 1):
+            return members
+        raise BadInput(
+            f"cannot tell what to put in the fields of {struct.name} "
+            f"({', '.join(field.name for field in struct.fields)}). List them in braces, and "
+            f"correct this if it is wrong ({self._legend()}):\n// gpumm: args = {self._braces()}"
+        )
+
+    def _braces(self) -> str:
+        values = split(self._suggestion(self._operands() | self._scalars()))
+        for index in self._indices("struct"):
+            operand = values[index] if values[index] in self.operation.operands else "c"
+            sizes = iter(self.operation.operands[operand])
+            fields = self.parameters[index].fields
+            members = [operand if f.pointers else next(sizes, f"ld{operand}") for f in fields]
+            values[index] = "{" + ", ".join(members) + "}"
+        return ", ".join(values)
+
+
+def _kind(parameter: Parameter) -> str:
+    """What sort of argument it takes, or "" if it is none that can be passed."""
+    if parameter.reference or parameter.pointers > 1:
+        return ""
+    if parameter.pointers:
+        return "local" if parameter.local else "" if parameter.fields else "pointer"
+    if parameter.packed:
+        return ""
+    if parameter.type in ("struct", "stream"):
+        return parameter.type
+    if _INTEGER.fullmatch(parameter.type):
+        return "integer"
+    return "float" if parameter.type in _FLOATS else ""
+
+
+def _values(arguments: Sequence[Argument]) -> Iterator[str]:
+    for argument in arguments:
+        yield from _values(argument.fields) if argument.fields else [argument.value]

@@ -1,0 +1,70 @@
+"""Filling a header's expressions with the constants that the source itself defines."""
+
+import re
+from collections.abc import Callable, Collection, Mapping
+from dataclasses import dataclass, field
+
+from ..errors import BadInput, unknown
+from ..model import ITEMSIZE
+from .expressions import RESERVED, SIZES, evaluate, integer_macros, parse
+from .header import Defines, Header
+from .preprocessor import IDENTIFIER
+from .signature import SCALARS
+from .text import excerpt, located
+
+MAX_DEPTH = 32
+
+_SIZEOF = re.compile(r"\bsizeof\s*+\(\s*+(\w++)\s*+\)")
+_CAST = re.compile(r"\((?:unsigned|int|unsigned int|uint|size_t|long)\)")
+
+
+@dataclass
+class Constants:
+    defines: Defines
+    texts: Mapping[str, str] = field(default_factory=dict)  # The source's own, as written.
+    shadowed: Collection[str] = ()  # Names such as N that are the kernel's parameters here.
+    expand: Callable[[str], str] = str
+    _values: dict[str, int] = field(default_factory=dict)
+
+    def of_key(self, header: Header, key: str) -> tuple[str, ...]:
+        resolved = []
+        for text, place in header.located(key):
+            with located(place):
+                resolved.append(self.resolve(text))
+        return tuple(resolved)
+
+    def resolve(self, text: str) -> str:
+        """The expression over only the problem's sizes and the header's macros."""
+        text = IDENTIFIER.sub(lambda found: self._name(found[0]), _SIZEOF.sub(_size_of, text))
+        parse(text)
+        return text
+
+    def _name(self, name: str) -> str:
+        macros = integer_macros(self.defines)
+        if name in RESERVED or name in SIZES or name in macros:
+            return name
+        if name in self.texts and not (name in self.shadowed and name.lower() in SIZES):
+            return str(self._value(name, 0))
+        if name.lower() in SIZES:
+            return name.lower()
+        if name in dict(self.defines):
+            raise BadInput(f"the macro {name} is not an integer")
+        raise unknown("name", name, [*SIZES, *macros, *sorted(self.texts)[:200]])
+
+    def _value(self, name: str, depth: int) -> int:
+        if name in (macros := integer_macros(self.defines)):
+            return macros[name]
+        if name not in self._values:
+            if name not in self.texts or depth > MAX_DEPTH:
+                raise BadInput(f"cannot work out {excerpt(name)} as an integer constant")
+            text = _SIZEOF.sub(_size_of, _CAST.sub("", self.expand(self.texts[name])))
+            used = set(IDENTIFIER.findall(text)) - RESERVED
+            values = {other: self._value(other, depth + 1) for other in sorted(used)}
+            self._values[name] = evaluate(text, values)
+        return self._values[name]
+
+
+def _size_of(found: re.Match[str]) -> str:
+    if (size := ITEMSIZE.get(SCALARS.get(found[1], ""))) is None:
+        raise BadInput(f"cannot work out {excerpt(found[0])}. Write the number of bytes.")
+    return str(size)

@@ -1,0 +1,98 @@
+"""A Python function that a test hands over, packed for the worker."""
+
+import dis
+import functools
+import inspect
+import sys
+import sysconfig
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, suppress
+from pathlib import Path
+from types import CodeType, FunctionType, ModuleType
+from typing import Any
+
+import cloudpickle
+
+from ..errors import BadInput
+
+MAX_OBJECTS = 10_000
+
+
+def source_of(function: Callable[..., Any]) -> tuple[str, Path, int]:
+    """Its text with the comments just above it, its file and the text's first line."""
+    while isinstance(function, functools.partial):
+        function = function.func
+    try:
+        lines, first = inspect.getsourcelines(function)
+        above = inspect.getcomments(inspect.unwrap(function)) or ""
+        path = Path(inspect.getfile(inspect.unwrap(function)))
+    except (OSError, TypeError, SyntaxError):
+        return "", Path("<function>"), 1
+    return above + "".join(lines), path, first - above.count("\n")
+
+
+def modules_used(function: Callable[..., Any]) -> set[str]:
+    """The modules that it refers to, also through the user's other functions."""
+    modules: set[str] = set()
+    pending: list[object] = [function]
+    seen: dict[int, object] = {}
+    while pending and len(seen) < MAX_OBJECTS:
+        thing = pending.pop()
+        if id(thing) in seen:
+            continue
+        seen[id(thing)] = thing
+        name = thing.__name__ if isinstance(thing, ModuleType) else getattr(thing, "__module__", "")
+        name = name if isinstance(name, str) else ""
+        modules.add(name)
+        if isinstance(thing, functools.partial):
+            pending += [thing.func, *thing.args, *thing.keywords.values()]
+        elif inspect.ismethod(thing):
+            pending += [thing.__func__, thing.__self__]
+        elif isinstance(thing, FunctionType) and (thing is function or _is_users(name)):
+            modules.update(_operands(thing.__code__, "IMPORT_NAME"))
+            pending += _referents(thing)
+        elif callable(thing) and not isinstance(thing, type) and _is_users(name):
+            pending += [type(thing).__call__, getattr(thing, "fn", None)]  # Triton keeps `fn`.
+    return modules
+
+
+def pickled(function: Callable[..., Any], modules: set[str]) -> bytes:
+    """The user's own modules travel by value, since only pytest knows how to import them."""
+    already = cloudpickle.list_registry_pickle_by_value()
+    with ExitStack() as stack:
+        for name in filter(_is_users, modules - already):
+            cloudpickle.register_pickle_by_value(sys.modules[name])
+            stack.callback(cloudpickle.unregister_pickle_by_value, sys.modules[name])
+        try:
+            return cloudpickle.dumps(function)
+        except Exception as error:  # Objects refuse to be pickled in any way they like.
+            raise BadInput(
+                f"cannot send the function to the worker process: {error}. Create that object "
+                "inside the function, or move the kernel to a file of its own."
+            ) from None
+
+
+def _is_users(name: str) -> bool:
+    file = getattr(sys.modules.get(name), "__file__", None)
+    if not file or not file.endswith(".py") or name.partition(".")[0] == "pytest_gpumm":
+        return False
+    path = Path(file)
+    installed = not {"site-packages", "dist-packages"}.isdisjoint(path.parts)
+    return not installed and not path.is_relative_to(sysconfig.get_path("stdlib"))
+
+
+def _referents(function: FunctionType) -> Iterator[object]:
+    for name in _operands(function.__code__, "LOAD_GLOBAL"):
+        yield function.__globals__.get(name)
+    for cell in function.__closure__ or ():
+        with suppress(ValueError):  # Not assigned yet.
+            yield cell.cell_contents
+    yield from function.__defaults__ or ()
+    yield from (function.__kwdefaults__ or {}).values()
+
+
+def _operands(code: CodeType, opname: str) -> Iterator[str]:
+    yield from (step.argval for step in dis.get_instructions(code) if step.opname == opname)
+    for constant in code.co_consts:
+        if isinstance(constant, CodeType):
+            yield from _operands(constant, opname)

@@ -1,0 +1,212 @@
+"""The `gpumm:` comment lines of a kernel file."""
+
+import itertools
+import math
+import os
+import re
+import shlex
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import NamedTuple
+
+from ..errors import BadInput, unknown
+from ..model import COLUMN_MAJOR, DTYPES, LAYOUTS, OPERATIONS, OPS, PRECISIONS
+from .expressions import SIZES
+from .source import BACKEND_OF_SUFFIX
+from .text import excerpt, located
+
+MAX_VARIANTS = 1000
+MAX_LINES = 200
+MAX_LINE_LENGTH = 10_000
+
+_SERVES = ("dtype", "out_dtype", "layout", "op", "arch", "requires", "precision")
+COMMON_KEYS = ("entry", "define", "flags", *_SERVES)
+SOURCE_KEYS = ("block", "grid", "shared", "args")
+PYTHON_KEYS = ("backend", "arrays")
+_REPEATABLE = ("define", "flags", "requires")
+
+_LINE = re.compile(r"^[ \t]*+(?://[/!]?|/?\*++|#++)[ \t]*+gpumm[ \t]*+:(.*)", re.M | re.I)
+_DTYPE_ALIASES = {
+    **dict.fromkeys(("float", "fp32"), "float32"),
+    **dict.fromkeys(("half", "fp16"), "float16"),
+    **dict.fromkeys(("double", "fp64"), "float64"),
+    "bf16": "bfloat16",
+    "int": "int32",
+}
+
+Defines = tuple[tuple[str, str], ...]
+
+
+class Value(NamedTuple):
+    text: str
+    place: str  # "my_gemm.cu:3"
+
+
+@dataclass(frozen=True)
+class Header:
+    """The values of each key, split and checked as far as can be without the code."""
+
+    values: dict[str, list[Value]]
+
+    def __getitem__(self, key: str) -> tuple[str, ...]:
+        return tuple(value.text for value in self.located(key))
+
+    def located(self, key: str) -> list[Value]:
+        return self.values.get(key, [])
+
+    def one(self, key: str, default: str = "") -> str:
+        return self[key][0] if self[key] else default
+
+    @property
+    def macros(self) -> dict[str, list[str]]:
+        """The values that each macro takes."""
+        pairs = (text.split("=", 1) for text in self["define"])
+        return {name: list(dict.fromkeys(split(values, "|"))) for name, values in pairs}
+
+    def variants(self) -> list[tuple[str, Defines]]:
+        """Each combination of the macros' values, with what it adds to the kernel's name."""
+        macros, variants = self.macros, []
+        for values in itertools.product(*macros.values()):
+            defines = tuple(zip(macros, values, strict=True))
+            label = ",".join(f"{name}={value}" for name, value in defines if len(macros[name]) > 1)
+            variants.append((f"[{label}]" if label else "", defines))
+        return variants
+
+
+def read_header(text: str, path: Path, *, bundled: bool = False, first_line: int = 1) -> Header:
+    header, line, position = Header({}), first_line, 0
+    for count, found in enumerate(_LINE.finditer(text), 1):
+        line += text.count("\n", position, found.start())
+        position, place = found.start(), f"{path}:{line}"
+        with located(place):
+            if count > MAX_LINES or len(found[1]) > MAX_LINE_LENGTH:
+                raise BadInput(
+                    f"a header is limited to {MAX_LINES} lines of {MAX_LINE_LENGTH:,} characters"
+                )
+            key, value = _key_and_value(found[1], is_python=path.suffix not in BACKEND_OF_SUFFIX)
+            if key in header.values and key not in _REPEATABLE:
+                raise BadInput(f"`{key}` was already given at {header.values[key][0].place}")
+            parts = _read_value(key, value, path.parent, bundled)
+            header.values.setdefault(key, []).extend(Value(part, place) for part in parts)
+            if key == "define":
+                _check_macros(header)
+    return header
+
+
+def split(text: str, separators: str = ",", brackets: str = "(){}[]") -> list[str]:
+    """Split at the separators that are outside all brackets."""
+    parts, depth, start = [], 0, 0
+    for found in re.finditer(f"[{re.escape(separators + brackets)}]", text):
+        if found[0] in brackets:
+            depth += -1 if brackets.index(found[0]) % 2 else 1
+        elif depth == 0:
+            parts.append(text[start : found.start()].strip())
+            start = found.end()
+    return [*parts, text[start:].strip()]
+
+
+def _key_and_value(line: str, is_python: bool) -> tuple[str, str]:
+    # A trailing comment cannot start with //, which divides.
+    setting = re.split(r"\s#|\s/\*|\*/", line, maxsplit=1)[0].strip()
+    key, equals, value = (part.strip() for part in setting.partition("="))
+    if not equals or not value:
+        raise BadInput(f"expected `gpumm: key = value`, found {excerpt(setting)}")
+    own, foreign = (PYTHON_KEYS, SOURCE_KEYS) if is_python else (SOURCE_KEYS, PYTHON_KEYS)
+    key = key.lower()
+    if key in foreign:
+        raise BadInput(f"`{key}` is only for {'source' if is_python else 'Python'} kernels")
+    if key not in COMMON_KEYS + own:
+        raise unknown("header key", key, COMMON_KEYS + own)
+    return key, value
+
+
+def _read_value(key: str, value: str, folder: Path, bundled: bool) -> list[str]:
+    choices: dict[str, Iterable[str]] = {
+        "dtype": DTYPES,
+        "out_dtype": DTYPES,
+        "layout": (*LAYOUTS, COLUMN_MAJOR),
+        "op": OPERATIONS if bundled else OPS,
+        "precision": PRECISIONS,
+        "backend": BACKEND_OF_SUFFIX.values(),
+        "arrays": ("torch", "native"),
+    }
+    readers: dict[str, Callable[[str], list[str]]] = {
+        "entry": _entries,
+        "define": _defines,
+        "flags": lambda text: _flags(text, folder),
+        "arch": _architectures,
+    }
+    if key in choices:
+        parts = [_choose(key, word, choices[key]) for word in _words(value)]
+        parts = list(dict.fromkeys(parts))
+    else:
+        parts = readers.get(key, split)(value)
+    if not parts or not all(parts):
+        raise BadInput(f"`{key}` has an empty value in {excerpt(value)}")
+    most = {"block": 3, "grid": 3, "shared": 1, "out_dtype": 1, "precision": 1, "arrays": 1}
+    if len(parts) > most.get(key, len(parts)):
+        raise BadInput(f"`{key}` has {len(parts)} values, and takes at most {most[key]}")
+    return parts
+
+
+def _words(text: str) -> list[str]:
+    return re.findall(r"[^\s,|]+", text.lower())
+
+
+def _choose(key: str, word: str, valid: Iterable[str]) -> str:
+    meant = _DTYPE_ALIASES.get(word, word)
+    if meant not in valid:
+        raise unknown(key, word, valid)
+    return meant
+
+
+def _entries(text: str) -> list[str]:
+    return list(dict.fromkeys(split(text, "|,", "()<>")))
+
+
+def _architectures(text: str) -> list[str]:
+    for word in _words(text):
+        if not re.fullmatch(r"(sm|mp)_[0-9]{2,3}[af]?", word):
+            raise BadInput(f"{excerpt(word)} is not an architecture such as sm_80, sm_90a or mp_22")
+    return _words(text)
+
+
+def _defines(text: str) -> list[str]:
+    defines = []
+    for item in split(re.sub(r"(?<=[\w)])\s++(?=\w++\s*+=(?!=))", ",", text)):
+        name, equals, values = (part.strip() for part in item.partition("="))
+        if not re.fullmatch(r"[A-Za-z_]\w*", name, re.ASCII) or (
+            equals and not all(split(values, "|"))
+        ):
+            raise BadInput(f"expected a macro such as TILE=16 or TILE=16|32, found {excerpt(item)}")
+        if name in SIZES:
+            raise BadInput(f"{name} is a size of the problem. Give the macro another name.")
+        defines.append(f"{name}={values or 1}")
+    return defines
+
+
+def _check_macros(header: Header) -> None:
+    macros = header.macros
+    if len(macros) < len(header["define"]):
+        raise BadInput("a macro is defined twice. List its values once, as in TILE=16|32.")
+    if math.prod(map(len, macros.values())) > MAX_VARIANTS:
+        raise BadInput(f"these macros make more than the limit of {MAX_VARIANTS:,} variants")
+
+
+def _flags(text: str, folder: Path) -> list[str]:
+    """Include paths become absolute, as the compiler runs in another folder than the file's."""
+    try:
+        words = iter(shlex.split(text))
+    except ValueError as error:
+        raise BadInput(f"cannot split {excerpt(text)} into flags: {error}") from None
+    flags = []
+    for word in words:
+        flag = re.sub(r"^--include-path=?", "-I", word)
+        if flag in ("-I", "-D"):
+            flag += next(words, "")
+        if flag.startswith("-I"):
+            written = os.path.expandvars(os.path.expanduser(flag[2:]))  # noqa: PTH111
+            flag = f"-I{os.path.normpath(folder.absolute() / written)}"
+        flags.append(flag)
+    return flags

@@ -1,0 +1,109 @@
+"""The kernels of a Python file, found without running any of it."""
+
+import ast
+from collections.abc import Collection, Iterator
+from dataclasses import replace
+
+from ..errors import BadInput, unknown
+from ..model import Kernel
+from .constants import Constants
+from .header import Header
+from .source import parse_python, read_source
+from .text import located
+
+_BACKEND_OF_MODULE = {"cupy": "cuda", "torch": "cuda", "triton": "cuda", "pyopencl": "opencl"}
+_TENSOR_MODULES = {"torch", "triton"}
+_NEVER_ENTRIES = ("prepare", "main")
+
+
+def describe(base: Kernel, header: Header, modules: Collection[str]) -> Kernel:
+    """Add what the header and the modules in use say about a Python kernel."""
+    guesses = (backend for module, backend in _BACKEND_OF_MODULE.items() if module in modules)
+    arrays = header.one("arrays", "native" if _TENSOR_MODULES.isdisjoint(modules) else "torch")
+    return replace(
+        base,
+        guessed_backend=next(guesses, "cpu"),
+        arrays="torch" if arrays == "torch" else "",
+        requires=Constants(base.defines).of_key(header, "requires"),
+    )
+
+
+class PythonFile:
+    def __init__(self, base: Kernel, header: Header, op: str) -> None:
+        trees = [parse_python(read_source(file)) for file in base.files if file.suffix == ".py"]
+        self.tree, self.header, self.ops = trees[0], header, header["op"] or (op,)
+        self.modules = {module for tree in trees if tree for module in _imports(tree)}
+
+    def kernels(self, base: Kernel, entries: tuple[str, ...]) -> dict[str, Kernel]:
+        kernel = describe(base, self.header, self.modules)
+        if self.tree:  # Otherwise the worker reports the syntax error as it loads the file.
+            with located(base.path):
+                entries = _entries(self.tree, entries, self.ops)
+        return {entry: replace(kernel, entry=entry) for entry in entries or ("",)}
+
+
+def _entries(tree: ast.Module, chosen: tuple[str, ...], ops: tuple[str, ...]) -> tuple[str, ...]:
+    statements = list(_top_level(tree))
+    names = {name for statement in statements for name in _bound_names(statement)}
+    for entry in chosen:
+        if entry not in names and "*" not in names:
+            raise unknown("function", entry, sorted(names)[:1000])
+    if chosen or names.issuperset(ops):
+        return chosen
+    functions = [node for node in statements if isinstance(node, ast.FunctionDef)]
+    candidates = list(dict.fromkeys(node.name for node in functions if _may_be_entry(node)))
+    if len(candidates) == 1:
+        return (candidates[0],)
+    missing = next(op for op in ops if op not in names)
+    if not candidates:
+        raise BadInput(f"found no function to run. Define one called {missing}.")
+    raise BadInput(
+        f"cannot tell which function to run: {', '.join(candidates[:20])}. Call it {missing}, "
+        f"put :{candidates[0]} after the file's name, or add:\n# gpumm: entry = {candidates[0]}"
+    )
+
+
+def _top_level(node: ast.AST) -> Iterator[ast.AST]:
+    """The module's statements, with those under `if`, `try` and `with`."""
+    pending = [node]
+    for parent in pending:
+        for child in ast.iter_child_nodes(parent):
+            if isinstance(child, ast.If) and "__main__" in _strings(child.test):
+                continue
+            yield child
+            if isinstance(child, ast.If | ast.Try | ast.ExceptHandler | ast.With):
+                pending.append(child)
+
+
+def _strings(node: ast.AST) -> list[object]:
+    return [child.value for child in ast.walk(node) if isinstance(child, ast.Constant)]
+
+
+def _bound_names(node: ast.AST) -> list[str]:
+    match node:
+        case ast.FunctionDef(name=name) | ast.ClassDef(name=name):
+            return [name]
+        case ast.ImportFrom(names=aliases):
+            return [alias.asname or alias.name for alias in aliases]
+        case ast.Assign() | ast.AnnAssign():
+            names = (child for child in ast.walk(node) if isinstance(child, ast.Name))
+            return [name.id for name in names if isinstance(name.ctx, ast.Store)]
+    return []
+
+
+def _may_be_entry(function: ast.FunctionDef) -> bool:
+    if function.name.startswith("_") or function.name in _NEVER_ENTRIES:
+        return False
+    for decorator in function.decorator_list:
+        match decorator.func if isinstance(decorator, ast.Call) else decorator:
+            case ast.Name(id="jit") | ast.Attribute(value=ast.Name(id="triton" | "cuda")):
+                return False
+    return True
+
+
+def _imports(tree: ast.Module) -> Iterator[str]:
+    for node in ast.walk(tree):
+        if isinstance(node, ast.Import):
+            yield from (alias.name.partition(".")[0] for alias in node.names)
+        elif isinstance(node, ast.ImportFrom) and node.module and not node.level:
+            yield node.module.partition(".")[0]

@@ -1,0 +1,88 @@
+"""A file or a function to its Kernels. Nothing of the user's is imported or run."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from ..errors import BadInput
+from ..model import Kernel
+from . import functions
+from .header import MAX_VARIANTS, Header, read_header
+from .python_file import PythonFile, describe
+from .source import BACKEND_OF_SUFFIX, hash_sources, local_files, read_source
+from .source_file import SourceFile
+
+SUFFIXES = (*BACKEND_OF_SUFFIX, ".py")
+
+
+def read_kernels(
+    path: Path, name: str, *, entry: str = "", bundled: bool = False, op: str = "matmul"
+) -> tuple[Kernel, ...]:
+    """One Kernel for each entry and variant. `op` applies where the header names none."""
+    text = read_source(path)
+    if path.suffix not in SUFFIXES:
+        raise BadInput(f"{path}: a kernel file's name ends in one of {', '.join(SUFFIXES)}")
+    header = read_header(text, path, bundled=bundled)
+    base = _of_file(path, name, header, bundled)
+    file = PythonFile(base, header, op) if base.kind == "python" else SourceFile(path, header, op)
+    entries = (entry,) if entry else header["entry"]
+    found: list[tuple[str, str, Kernel]] = []
+    for label, defines in header.variants():
+        kernels = file.kernels(replace(base, defines=defines), entries)
+        found += [(function, label, kernel) for function, kernel in kernels.items()]
+        if len(found) > MAX_VARIANTS:
+            raise BadInput(
+                f"{path}: its entries and macros make more than the limit of "
+                f"{MAX_VARIANTS:,} variants"
+            )
+    named = entry or len({function for function, _, _ in found}) > 1
+    return tuple(
+        replace(kernel, name=f"{name}:{function}{label}" if named else name + label)
+        for function, label, kernel in found
+    )
+
+
+def read_function(function: Callable[..., Any], name: str) -> Kernel:
+    """The Kernel for a function that a test passed to gpu_bench."""
+    text, path, first_line = functions.source_of(function)
+    header = read_header(text, path, first_line=first_line)
+    for key in ("entry", "define"):
+        if values := header.located(key):
+            raise BadInput(f"{values[0].place}: `{key}` is for files, and this is a function")
+    modules = functions.modules_used(function)
+    kernel = replace(
+        _of_header(name, header),
+        pickled=functions.pickled(function, modules),
+        source_hash=hash_sources([text]),
+    )
+    return describe(kernel, header, {module.partition(".")[0] for module in modules})
+
+
+def _of_file(path: Path, name: str, header: Header, bundled: bool) -> Kernel:
+    files = local_files(path, header["flags"])
+    kernel = replace(
+        _of_header(name, header),
+        path=path,
+        bundled=bundled,
+        files=files,
+        source_hash=hash_sources(map(read_source, files)),
+    )
+    if backend := BACKEND_OF_SUFFIX.get(path.suffix):
+        return replace(kernel, kind="host" if backend == "cpu" else "device", backends=(backend,))
+    return replace(kernel, backends=(path.parent.name,)) if bundled else kernel
+
+
+def _of_header(name: str, header: Header) -> Kernel:
+    return Kernel(
+        name,
+        "python",
+        backends=header["backend"],
+        ops=header["op"],
+        dtypes=header["dtype"],
+        out_dtype=header.one("out_dtype"),
+        layouts=header["layout"],
+        precision=header.one("precision", "full"),
+        arch=header["arch"],
+        flags=header["flags"],
+    )

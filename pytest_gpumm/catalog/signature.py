@@ -1,0 +1,162 @@
+"""A function's parameters, with typedefs, structs and template arguments seen through."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+
+from ..errors import BadInput
+from .declarations import Declarations, Function, undecorated
+from .header import split
+
+GENERIC = "DTYPE"
+MAX_PARAMETERS = 64
+MAX_ALIASES = 16
+
+
+class Malformed(Exception):
+    """The code is not C, which a compiler explains better than we can."""
+
+
+@dataclass(frozen=True)
+class Parameter:
+    name: str
+    type: str  # A NumPy scalar's name, "struct", "stream", DTYPE, or as written if unknown.
+    pointers: int = 0
+    const: bool = False
+    local: bool = False
+    reference: bool = False
+    packed: bool = False  # A vector such as float4, which may carry elements of any type.
+    fields: tuple["Parameter", ...] = ()
+
+
+_SPELLINGS = {
+    "float32": "float float32_t",
+    "float64": "double float64_t",
+    "float16": "half __half half_t _Float16 __fp16 Half float16_t",
+    "bfloat16": "__nv_bfloat16 nv_bfloat16 __mt_bfloat16 mt_bfloat16 bfloat16_t BFloat16 __bf16",
+    "int8": "char int8_t",
+    "uint8": "uchar uint8_t",
+    "int16": "short int16_t",
+    "uint16": "ushort uint16_t",
+    "int32": "int int32_t",
+    "uint32": "uint uint32_t",
+    "int64": "long int64_t ptrdiff_t ssize_t intptr_t",
+    "uint64": "ulong uint64_t size_t uintptr_t",
+    "bool": "bool _Bool",
+    "stream": "cudaStream_t CUstream musaStream_t MUstream",
+}
+SCALARS = {word: scalar for scalar, words in _SPELLINGS.items() for word in words.split()}
+_INTEGER_WORDS = {"signed", "unsigned", "char", "short", "int", "long"}
+_KEYWORDS = {*_INTEGER_WORDS, "float", "double", "void", "bool"}
+_CONST = {"const", "__const", "__constant", "constant"}
+_LOCAL = {"__local", "local"}
+_QUALIFIERS = {
+    *("volatile", "restrict", "__restrict", "__restrict__", "register", "struct", "class"),
+    *("typename", "__global", "global", "__private", "private", "__grid_constant__"),
+    *_CONST,
+    *_LOCAL,
+}
+_WORD = re.compile(r"(?:\w|::)++(?:\s*+<.*>(?:::\w++)?)?", re.DOTALL)
+_VECTOR = re.compile(r"(\w+?)(?:2|3|4|8|16)")
+
+
+def template_parameters(template: str) -> list[tuple[str, bool, str]]:
+    """The name of each, whether it is a type, and its default."""
+    parameters = []
+    for item in filter(None, split(template, ",", "()<>")):
+        declaration, _, default = item.partition("=")
+        words = re.findall(r"\w+", declaration) or [""]
+        parameters.append((words[-1], words[0] in ("typename", "class"), default.strip()))
+    return parameters
+
+
+def template_arguments(template: str | None, instance: str) -> dict[str, str]:
+    """What each parameter stands for in an instance such as `gemm<float, 16>`."""
+    given = split(instance.partition("<")[2].rpartition(">")[0], ",", "()<>")
+    given += [""] * MAX_PARAMETERS
+    return {
+        name: argument or default
+        for (name, _, default), argument in zip(
+            template_parameters(template or ""), given, strict=False
+        )
+    }
+
+
+def read_parameters(
+    function: Function, declarations: Declarations, arguments: Mapping[str, str]
+) -> list[Parameter]:
+    """`arguments` are those of the template, if the function is one."""
+    texts = split(function.parameters, ",", "()[]<>")
+    if texts in ([""], ["void"]):
+        return []
+    if len(texts) > MAX_PARAMETERS:
+        raise BadInput(f"it has more than {MAX_PARAMETERS} parameters")
+    types = _Types(declarations, {**declarations.aliases, **arguments})
+    return [types.parameter(text.partition("=")[0]) for text in texts]
+
+
+@dataclass(frozen=True)
+class _Types:
+    declarations: Declarations
+    aliases: Mapping[str, str]
+    in_struct: bool = False
+
+    def parameter(self, text: str, depth: int = 0) -> Parameter:
+        text, arrays = re.subn(r"\[[^\[\]]*+\]", " ", text)
+        words = _WORD.findall(text)
+        plain = [word for word in words if word not in _QUALIFIERS]
+        name = plain.pop() if len(plain) > 1 and plain[-1] not in _KEYWORDS else ""
+        marks = _WORD.sub(" ", text)
+        base = self._type(plain, depth)
+        return replace(
+            base,
+            name=name,
+            pointers=base.pointers + (marks.count("*") + bool(arrays and "(" not in marks)),
+            const=base.const or not _CONST.isdisjoint(_WORD.findall(text.partition("*")[0])),
+            local=base.local or not _LOCAL.isdisjoint(words),
+            reference=base.reference or "&" in marks,
+        )
+
+    def _type(self, words: list[str], depth: int) -> Parameter:
+        if words and _INTEGER_WORDS.issuperset(words):
+            width = next((word for word in words if word in ("char", "short", "long")), "int")
+            return Parameter("", "u" * ("unsigned" in words) + SCALARS[width])
+        if not words or (len(words) > 1 and words != ["long", "double"]):
+            raise Malformed
+        written = " ".join(words)
+        name = written.partition("<")[0].strip().rpartition("::")[2]
+        if name in self.declarations.structs and not self.in_struct:
+            return Parameter("", "struct", fields=self._fields(name, written))
+        if self.aliases.get(name, name) != name and depth < MAX_ALIASES:
+            return self.parameter(self.aliases[name], depth + 1)
+        if name in SCALARS:
+            return Parameter("", SCALARS[name])
+        if (vector := _VECTOR.fullmatch(name)) and vector[1] in SCALARS:
+            return Parameter("", SCALARS[vector[1]], packed=True)
+        return Parameter("", written)
+
+    def _fields(self, name: str, written: str) -> tuple[Parameter, ...]:
+        template, body = self.declarations.structs[name]
+        arguments = template_arguments(template, written)
+        aliases = {**self.aliases, **{key: text for key, text in arguments.items() if text != key}}
+        types, fields = _Types(self.declarations, aliases, in_struct=True), []
+        for member in _data_members(body):
+            first, *others = (item.partition("=")[0] for item in split(member, ",", "()[]<>"))
+            fields.append(head := types.parameter(first))
+            shared = first[: first.rfind(head.name)].partition("*")[0]
+            fields += [types.parameter(f"{shared} {other}") for other in others[:MAX_PARAMETERS]]
+            if len(fields) > MAX_PARAMETERS or "[" in member:
+                raise BadInput(f"its struct {name} holds more than sizes and pointers")
+        return tuple(fields)
+
+
+def _data_members(body: str) -> list[str]:
+    outside, depth = [], 0
+    for piece in re.split(r"([{}])", body):
+        depth += (piece == "{") - (piece == "}")
+        if depth == 0:
+            outside.append(";" if piece == "}" else piece)
+    text = re.sub(r"\b(?:public|private|protected)\s*+:", "", "".join(outside))
+    members = (undecorated(member[:1000]) for member in text.split(";"))
+    no_data = re.compile(r"^(?:static|using|typedef|enum|friend|,)|^[^=]*\(|\boperator\b")
+    return [member for member in members if member and not no_data.search(member)]

@@ -1,0 +1,55 @@
+"""Reading a user's text file, within a limit on its size."""
+
+import codecs
+import stat
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from ..errors import BadInput
+
+
+def read_text(path: Path, what: str, limit_mib: int) -> str:
+    """The file's text with plain line ends. `what` is the kind of file, for messages."""
+    try:
+        status = path.stat()
+        if not stat.S_ISREG(status.st_mode):  # A pipe or a device may never end.
+            kind = "a folder" if stat.S_ISDIR(status.st_mode) else "not a regular file"
+            raise BadInput(f"{path}: this is {kind}, where a {what} was expected")
+        if status.st_size > limit_mib << 20:
+            raise BadInput(
+                f"{path}: {status.st_size:,} bytes is over the limit of {limit_mib} MiB "
+                f"for a {what}"
+            )
+        data = path.read_bytes()
+    except OSError as error:
+        raise BadInput(f"{path}: cannot read this {what}: {error.strerror}") from None
+    text = _decode(data)
+    if "\0" in text:
+        raise BadInput(f"{path}: this {what} is not text. Save it as UTF-8.")
+    return text.replace("\r\n", "\n").replace("\r", "\n")
+
+
+def _decode(data: bytes) -> str:
+    if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        return data.decode("utf-16", errors="replace")
+    data = data.removeprefix(codecs.BOM_UTF8)
+    with suppress(UnicodeDecodeError):
+        return data.decode()
+    # A GBK character may end in the byte of a backslash, which would splice the next line into
+    # a comment. Decoding it as GBK keeps the two bytes together.
+    return data.decode("gbk", errors="replace")
+
+
+def excerpt(text: str) -> str:
+    """A user's text, quoted and short enough for a message."""
+    return repr(text if len(text) <= 60 else text[:57] + "...")
+
+
+@contextmanager
+def located(place: object) -> Iterator[None]:
+    """Put a file's name, or its name and a line, before any complaint from the block."""
+    try:
+        yield
+    except BadInput as error:
+        raise BadInput(f"{place}: {error}") from None
