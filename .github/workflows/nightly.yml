@@ -1,0 +1,57 @@
+# The set-up, and how to accept a slowdown: docs/nightly.md.
+name: Nightly
+
+on:
+  schedule:
+    - cron: "17 2 * * *"
+  workflow_dispatch:
+    inputs:
+      mode:
+        description: Gate as usual, record the first baseline, or accept tonight's times
+        type: choice
+        options: [gate, init, accept]
+        default: gate
+      cases:
+        description: Only these cases, as for pytest -k
+        type: string
+
+permissions:
+  contents: read
+
+concurrency:
+  group: gpu-nightly
+  cancel-in-progress: false
+
+jobs:
+  nightly:
+    # Another branch's times must not become the baseline.
+    if: github.event_name == 'schedule' || github.ref_name == github.event.repository.default_branch
+    runs-on: [self-hosted, gpu]
+    timeout-minutes: 120
+    permissions:
+      contents: write # To push the results branch.
+    steps:
+      - uses: actions/checkout@v4
+        with:
+          fetch-depth: 0
+
+      - run: make venv
+
+      - name: Gate, record and publish
+        env:
+          DEVICE: ${{ vars.GPUMM_DEVICE || 'cuda' }}
+          MODE: ${{ inputs.mode || 'gate' }}
+          CASES: ${{ inputs.cases }}
+        run: |
+          options=(--gpu-device="$DEVICE" --remote=origin)
+          if [ "$MODE" != gate ]; then options+=("--$MODE"); fi
+          if [ -n "$CASES" ]; then options+=(-k "$CASES"); fi
+          .venv/bin/python -m pytest_gpumm.nightly "${options[@]}"
+        shell: bash
+
+      - uses: actions/upload-artifact@v4
+        if: ${{ !cancelled() }}
+        with:
+          name: gpu-site
+          path: .asv/nightly/site
+          include-hidden-files: true

@@ -1,0 +1,60 @@
+"""Where a case lives in ASV. Histories are keyed by these names, so they must never change.
+
+    machine     the device's model    NVIDIA-H100-80GB-HBM3
+    benchmark   all but the shape     matmul.cuda.tiled.track_cuda_float32
+    parameter   the shape             '4096x4096x4096'
+
+The host is in none of them, so shards and replaced runners add to one line. ASV pastes names into
+paths, URLs and HTML as they are, so they hold only letters, digits and separators.
+"""
+
+import hashlib
+import re
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+VERSION = "gpumm-1"  # Without one, ASV hashes the benchmark's code and hides older results.
+ENVIRONMENT = "gpumm"
+PYTHON = "3"  # ASV starts a new line for each Python version, which device times do not depend on.
+
+_PLAIN_NAME = re.compile(r"\w+(/\w+)*(\.\w+)?", re.ASCII)
+_LONGEST = 70
+
+
+class Commit(NamedTuple):
+    hash: str
+    date: int  # Of authorship, in milliseconds.
+
+
+class Point(NamedTuple):
+    machine: str
+    benchmark: str
+    shape: str
+    seconds: float | None  # None is a gap: the case ran and failed.
+
+
+def machine_name(model: str) -> str:
+    return "-".join(re.findall(r"[A-Za-z0-9]+", model))[:120] or _spelled(model)
+
+
+def benchmark_name(info: Mapping[str, Any]) -> str:
+    """From the part of a case's `extra_info` that names it."""
+    words = ["track", info["backend"], info["dtype"]]
+    if info["out_dtype"] != info["dtype"]:
+        words += ["to", info["out_dtype"]]
+    if info["precision"] != "full":
+        words += [info["precision"], "precision"]
+    words += [word for word in (info["layout"], info["cache"]) if word not in ("nn", "warm")]
+
+    kernel = info["kernel"]
+    is_plain = len(kernel) <= _LONGEST and _PLAIN_NAME.fullmatch(kernel)
+    parts = [info["op"], kernel.replace("/", ".") if is_plain else _spelled(kernel)]
+    if info["test"]:
+        parts.append(_spelled(info["test"]))
+    return ".".join([*parts, "_".join(words)])
+
+
+def _spelled(text: str) -> str:
+    """The text's words, and a hash that keeps apart texts with the same words."""
+    words = "_".join(re.findall(r"[A-Za-z0-9]+", text))[-_LONGEST:]
+    return f"{words}_{hashlib.sha256(text.encode(errors='backslashreplace')).hexdigest()[:8]}"

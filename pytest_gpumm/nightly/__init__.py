@@ -1,0 +1,1 @@
+"""The nightly run: `python -m pytest_gpumm.nightly --help`."""

@@ -1,0 +1,71 @@
+"""The nightly run's command line."""
+
+import argparse
+import re
+import sys
+from pathlib import Path
+
+from ..errors import BadInput
+from ..git import toplevel
+from .branch import Branch
+from .night import Night
+
+
+def parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        prog="python -m pytest_gpumm.nightly",
+        description="Gate HEAD against the last green night and a pinned baseline, record it in "
+        "the ASV history, build the site and the report, and keep all of it on a branch.",
+        epilog="Other arguments go to pytest. The exit code is pytest's.",
+        allow_abbrev=False,
+    )
+    add, add_mode = parser.add_argument, parser.add_mutually_exclusive_group().add_argument
+    add(
+        "--gpu-device",
+        required=True,
+        action="append",
+        metavar="DEVICE",
+        help="required, so that a runner that lost its GPU is red",
+    )
+    for mode, text in (
+        ("init", "record the first baseline"),
+        ("accept", "move both baselines to tonight's times, for the cases that run"),
+    ):
+        add_mode(f"--{mode}", dest="mode", action="store_const", const=mode, help=text)
+    add("--remote", help="fetch the branch from this remote and push it back (default: stay local)")
+    add("--branch", default="gpu-results", help="keeps the results (default: %(default)s)")
+    add("--name", help="of the baselines, one for each kind of runner (default: the device)")
+    add("--output", type=Path, default=".asv/nightly", help="gets site/ (default: %(default)s)")
+    add("--gpu-shard", metavar="I/N", help="shards share the baselines, and have a report each")
+    parser.set_defaults(mode="gate")
+    return parser
+
+
+def night(options: argparse.Namespace, pytest_args: list[str]) -> Night:
+    if not all(device.strip(", ") for device in options.gpu_device):
+        raise BadInput("--gpu-device is empty. Name a device, such as cuda.")
+    name = report_name = _file_name(options.name or "-".join(options.gpu_device))
+    pytest_args = [*(f"--gpu-device={device}" for device in options.gpu_device), *pytest_args]
+    if options.gpu_shard:
+        pytest_args.append(f"--gpu-shard={options.gpu_shard}")
+        report_name += "-" + _file_name(options.gpu_shard.replace("/", "-of-"))
+    branch = Branch(toplevel(Path.cwd()), options.branch, options.remote)
+    return Night(options.mode, name, report_name, branch, options.output, tuple(pytest_args))
+
+
+def _file_name(text: str) -> str:
+    return re.sub(r"[^\w-]+", "-", text)
+
+
+def main() -> int:
+    try:
+        return night(*parser().parse_known_args()).run()
+    except (BadInput, OSError) as error:
+        print(f"error: {error}", file=sys.stderr)
+        return 4
+    except KeyboardInterrupt:
+        return 2
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,75 @@
+"""The report: one page that opens from disk and loads nothing."""
+
+import platform
+from datetime import UTC, datetime
+from importlib.metadata import version
+from pathlib import Path
+
+import jinja2
+
+from ..files import write_whole
+from ..model import Record, Run
+from . import charts, digest, figures, panels
+
+
+def write_page(run: Run, path: Path) -> None:
+    environment = jinja2.Environment(
+        loader=jinja2.FileSystemLoader(Path(__file__).parent),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.globals.update(charts=charts, digest=digest, figures=figures, panels=panels)
+    environment.filters.update(rate=_rate, ratio=_ratio, time=_time, details=_details)
+    write_whole(path, environment.get_template("page.html").render(run=run, host=_host(run)))
+
+
+def _host(run: Run) -> dict[str, str]:
+    def distinct(key: str) -> str:
+        return ", ".join(sorted({str(r.info[key]) for r in run.records if r.info.get(key)}))
+
+    return {
+        "Date": f"{datetime.now(UTC):%Y-%m-%d %H:%M} UTC",
+        "System": f"{platform.system()} {platform.release()}, {platform.machine()}",
+        "Software": f"pytest-gpumm {version('pytest-gpumm')}, Python {platform.python_version()}",
+        "Compilers": distinct("compiler"),
+        "Timers": distinct("timer"),
+        "Command": run.command,
+    }
+
+
+def _time(time: float | None) -> str:
+    return figures.seconds(time) if time else ""
+
+
+def _rate(record: Record) -> str:
+    if tflops := record.info.get("tflops"):
+        return f"{_short(tflops)} TFLOP/s" if tflops >= 1 else f"{_short(tflops * 1000)} GFLOP/s"
+    return f"{_short(gbps)} GB/s" if (gbps := record.info.get("gbps")) else ""
+
+
+def _ratio(ratio: float | None) -> str:
+    if not ratio:
+        return ""
+    return f"{ratio:.2f}×" if 0.01 <= ratio < 10 else f"{_short(ratio)}×"
+
+
+def _short(value: float) -> str:
+    """Three digits, and no exponent."""
+    return f"{value:,.0f}" if value >= 100 else f"{value:#.3g}" if value >= 1 else f"{value:.2g}"
+
+
+def _details(record: Record) -> str:
+    """What may explain a time, or why there is none."""
+    if record.outcome == "skipped":
+        return record.message
+    forms = {
+        "registers": "{} registers",
+        "spills": "{} B spilled",
+        "shared_memory": "{} B shared",
+        "clock_mhz": "{} MHz",
+        "throttling": "throttled",
+    }
+    info = record.info
+    return ", ".join(form.format(info[key]) for key, form in forms.items() if info.get(key))
