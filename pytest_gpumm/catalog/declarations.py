@@ -58,7 +58,7 @@ def read_declarations(path: Path, preprocessor: Preprocessor) -> Declarations:
 
 def constants_in(statements: str) -> dict[str, str]:
     """The text of each value in statements such as `const int BM = 64, BN = 2 * BM;`."""
-    constants = {}
+    constants: dict[str, str] = {}
     for statement in _PUNCTUATION.split(statements):
         if "=" in statement and _CONSTANT.search(statement.partition("=")[0]):
             matches = (_ASSIGNMENT.search(item) for item in split(statement))

@@ -102,7 +102,8 @@ class Preprocessor:
 
     def _expand(self, text: str, hidden: tuple[str, ...], used: set[str] | None = None) -> str:
         """`hidden` has the macros that are being expanded, which do not expand again."""
-        pieces, position = [], 0
+        pieces: list[str] = []
+        position = 0
         for found in IDENTIFIER.finditer(text):
             name, end = found[0], found.end()
             macro = self.macros.get(name)

@@ -1,0 +1,249 @@
+"""The shapes in a CSV, TSV or JSON file, or in a plain list."""
+
+import csv
+import json
+import re
+from collections.abc import Iterator
+from itertools import chain, islice
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from ..errors import BadInput
+from .shape_rows import Columns, Row, check_commas, find_columns, read_sizes, read_written_shape
+from .text import excerpt, read_text
+
+LIMIT_MIB = 16
+MAX_SHAPES = 100_000
+MAX_ROW_LENGTH = 65_536
+MAX_TITLE_LINES = 100
+
+_LINE = re.compile(r"^(?![^\S\n]*+$).++", re.MULTILINE)
+_COMMENT = re.compile(r'\s*+"?(?:#(?!N/A|[A-Z/0]+[!?])|//)')  # A spreadsheet's #REF! is a value.
+_TRAILING_COMMENT = re.compile(r"\s(?:#|//).*")
+_ORDER = re.compile(r"\b([mnk])( ?[x×,;] ?|\s{1,16})(?!\1)([mnk])\2(?!\1|\3)([mnk])\b", re.I)
+_JSON = re.compile(r'\s*+(?:\[\s*+[\[\]{"\d]|\{\s*+")')
+_JSON_LIST = re.compile(r'\s*+(\{\s*+"[^"]*+"\s*+:\s*+)?\[')
+_NOT_SPACE = re.compile(r"\S")
+
+
+class ShapeFile(NamedTuple):
+    shapes: tuple[Row, ...]
+    notes: tuple[str, ...] = ()
+
+
+def read_shape_file(path: Path, *, sums: bool = True) -> ShapeFile:
+    """The distinct shapes in the file's order. Without `sums` they have only m and n."""
+    text = read_text(path, "shape file", LIMIT_MIB)
+    reader = (_JsonReader if _JSON.match(text) else _LineReader)(text, sums)
+    shapes: dict[Row, None] = {}
+    try:
+        for row in reader.rows():
+            shapes[row] = None
+            if len(shapes) > MAX_SHAPES:
+                raise BadInput(f"the file has more than the limit of {MAX_SHAPES:,} shapes")
+    except BadInput as error:
+        line = text.count("\n", 0, reader.position) + 1
+        raise BadInput(f"{path}:{line}: {error}") from None
+    if not shapes:
+        raise BadInput(f"{path}: this file has no shapes")
+    if ignored := list(reader.ignored):
+        names = ", ".join(excerpt(name) for name in ignored[:20]) + ", ..." * (len(ignored) > 20)
+        reader.notes.append(f"ignored the column{'s' * (len(ignored) > 1)} {names}")
+    return ShapeFile(tuple(shapes), tuple(f"{path}: {note}" for note in reader.notes))
+
+
+class _Reader:
+    def __init__(self, text: str, sums: bool) -> None:
+        self.text, self.sums = text, sums
+        self.position = 0  # Of the row that is being read, for messages.
+        self.ignored: dict[str, None] = {}
+        self.notes: list[str] = []
+
+    def _columns(self, names: list[str]) -> Columns | None:
+        columns = find_columns(tuple(name.strip() for name in names), self.sums)
+        if columns and len(self.ignored) < 100:
+            self.ignored |= dict.fromkeys(columns.ignored)
+        return columns
+
+
+class _LineReader(_Reader):
+    def rows(self) -> Iterator[Row]:
+        start, separator = self._find_header()
+        if not separator:
+            yield from self._list()
+            return
+        lines = self._lines()
+        for line in lines:
+            if self.position == start:
+                yield from self._table(chain([line.lstrip("#/")], lines), separator)
+            elif _is_numbers(line):
+                raise BadInput(f"{excerpt(line)} looks like a shape, but is above the header")
+
+    def _lines(self) -> Iterator[str]:
+        for found in _LINE.finditer(self.text):
+            self.position = found.start()
+            if found.end() - found.start() > MAX_ROW_LENGTH:
+                raise BadInput(f"the line is over the limit of {MAX_ROW_LENGTH:,} characters")
+            yield found[0]
+
+    def _find_header(self) -> tuple[int, str]:
+        """Where the header starts and what separates its columns, or "" if there is none."""
+        lines = [(line, self.position) for line in islice(self._lines(), 10 * MAX_TITLE_LINES)]
+        plain = [pair for pair in lines if not _COMMENT.match(pair[0])][:MAX_TITLE_LINES]
+        # NumPy writes its header as a comment. Spaces come last, as a title has them too.
+        commented = [pair for pair in lines if plain and pair[1] < plain[0][1]][-1:]
+        for candidates, separators in ((plain, ",;\t"), (plain, " "), (commented, ",;\t ")):
+            for line, position in candidates:
+                self.position = position
+                for separator in separators:
+                    if self._is_header(line, separator, plain[0][0]):
+                        return position, separator
+        return 0, ""
+
+    def _is_header(self, line: str, separator: str, first_row: str) -> bool:
+        try:
+            names = _cells(line.lstrip("#/"), separator, iter(()))
+            if _COMMENT.match(line) and len(names) != len(_cells(first_row, separator, iter(()))):
+                return False
+        except BadInput:
+            return False
+        return bool(find_columns(tuple(name.strip() for name in names), self.sums))
+
+    def _table(self, lines: Iterator[str], separator: str) -> Iterator[Row]:
+        columns = self._columns(_cells(next(lines), separator, lines))
+        assert columns, "_find_header has seen them"
+        width = 0  # Of the first row.
+        for line in lines:
+            if _COMMENT.match(line) or not any(cells := _cells(line, separator, lines)):
+                continue
+            width = width or len(cells)
+            try:
+                yield _table_row(cells, columns, separator, width)
+            except BadInput:
+                if not (next_table := self._columns(cells)):
+                    raise
+                columns, width = next_table, 0
+
+    def _list(self) -> Iterator[Row]:
+        order = "mnk"
+        for line in self._lines():
+            line = line.strip()
+            if _COMMENT.match(line) or _ORDER.fullmatch(line):
+                order = self._order(line, order)
+            elif line.strip(",; \t"):
+                written = _TRAILING_COMMENT.sub("", line).strip()
+                yield read_written_shape(written, self.sums, order), ""
+
+    def _order(self, line: str, order: str) -> str:
+        """A line such as `# M K N` names the sizes below it."""
+        found = _ORDER.search(line)
+        if found and (stated := "".join(found.group(1, 3, 4)).lower()) != order:
+            self.notes[:] = [f"read the sizes in the order {', '.join(stated)}, as the file says"]
+            return stated
+        return order
+
+
+def _is_numbers(line: str) -> bool:
+    return not _COMMENT.match(line) and bool(
+        re.search(r"(?:^|[,;\t])\s*+\d++(?:(?:\s*+[x,;:]\s*+|\s++)\d++){2}\s*+(?:$|[,;x])", line)
+    )
+
+
+def _cells(line: str, separator: str, following: Iterator[str]) -> list[str]:
+    """A quoted cell may go on in the following lines."""
+    if '"' in line:
+        lines = (f"{text.strip(' ')}\n" for text in chain([line], islice(following, 100)))
+        try:
+            cells = next(csv.reader(lines, delimiter=separator, skipinitialspace=True))
+        except csv.Error as error:
+            raise BadInput(f"cannot split the row into cells: {error}") from None
+        if cells[-1].endswith("\n") or any(_swallows_row(cell, separator) for cell in cells):
+            raise BadInput("a quotation mark is not closed")
+    else:
+        cells = line.split(separator) if separator != " " else line.partition(" #")[0].split()
+    if cells:
+        cells[-1] = _TRAILING_COMMENT.sub("", cells[-1])
+    return [cell.strip() for cell in cells]
+
+
+def _swallows_row(cell: str, separator: str) -> bool:
+    return "\n" in cell and sum(part.strip().isdigit() for part in cell.split(separator)) > 1
+
+
+def _table_row(cells: list[str], columns: Columns, separator: str, width: int) -> Row:
+    extra = cells[len(columns.names) :]
+    if extra and (any(extra) or len(cells) != width):  # Some programs end every row with a comma.
+        hint = " Write 1,024 as 1024." if separator == "," else ""
+        raise BadInput(
+            f"the row has {len(cells)} values, and the header {len(columns.names)} columns.{hint}"
+        )
+    row = columns.read(cells)
+    if separator == ",":
+        check_commas([cells[index] for index in columns.index.values()])
+    return row
+
+
+class _Object(list[tuple[str, Any]]):
+    """Its pairs as written, so that a repeated key is seen."""
+
+
+class _JsonReader(_Reader):
+    """Decodes one item at a time, which bounds the memory and gives each item a line."""
+
+    _decoder = json.JSONDecoder(
+        object_pairs_hook=_Object, parse_int=str, parse_float=str, parse_constant=str
+    )
+
+    def rows(self) -> Iterator[Row]:
+        if opening := _JSON_LIST.match(self.text):
+            self.position = opening.end()
+            while not self._take("]"):
+                yield self._item()
+                if not self._take(",") and not self.text.startswith("]", self.position):
+                    raise BadInput("the JSON list lacks a comma or its closing bracket")
+            if opening[1] and not self._take("}"):
+                raise BadInput("expected a JSON list of shapes, and nothing beside it")
+        while self._skip_space() < len(self.text):
+            if opening:
+                raise BadInput("there is more text after the JSON list")
+            yield self._item()  # JSON Lines.
+
+    def _skip_space(self) -> int:
+        found = _NOT_SPACE.search(self.text, self.position)
+        self.position = found.start() if found else len(self.text)
+        return self.position
+
+    def _take(self, mark: str) -> bool:
+        found = self.text.startswith(mark, self._skip_space())
+        self.position += len(mark) * found
+        return found
+
+    def _item(self) -> Row:
+        for window in (512, MAX_ROW_LENGTH):
+            try:
+                item, length = self._decoder.raw_decode(
+                    self.text[self.position : self.position + window]
+                )
+                break
+            except (json.JSONDecodeError, RecursionError) as error:
+                cause = getattr(error, "msg", "Nested too deeply")
+        else:
+            raise BadInput(f"the item that starts here is not valid JSON: {cause}")
+        row = self._row(item)
+        self.position += length
+        return row
+
+    def _row(self, item: object) -> Row:
+        if isinstance(item, _Object):
+            if not (columns := self._columns([key for key, _ in item])):
+                raise BadInput(f"the object lacks one of the keys m, n{', k' * self.sums}")
+            return columns.read([_json_cell(value) for _, value in item])
+        if isinstance(item, list):
+            return read_sizes([_json_cell(value) for value in item], self.sums), ""
+        if isinstance(item, str) and not item.isdigit():
+            return read_written_shape(item.strip(), self.sums), ""
+        raise BadInput('expected a shape such as [64, 32, 16] or {"m": 64, "n": 32, "k": 16}')
+
+
+def _json_cell(value: object) -> str:
+    return "a list or an object" if isinstance(value, list) else "" if value is None else str(value)

@@ -1,0 +1,164 @@
+"""One row of a shape file, whatever the file's format: its columns, sizes and layout."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import lru_cache
+
+from ..errors import BadInput
+from ..model import LAYOUTS, Shape
+from .text import excerpt
+
+Row = tuple[Shape, str]  # The layout is "" where the file gives none.
+
+_MEANINGS = {
+    "m": "m",
+    "n": "n",
+    "k": "k",
+    "batch": "b|bs|batch|batches|batchsize|batchcount|numbatches|nbatch",
+    "a": "at|ta|opa|trans(?:posed?)?a|atrans(?:posed?)?",
+    "b": "bt|tb|opb|trans(?:posed?)?b|btrans(?:posed?)?",
+    "layout": "layout",
+}
+_TRANSPOSED = {
+    **dict.fromkeys(("t", "true", "1", "1.0", "y", "yes"), "t"),
+    **dict.fromkeys(("n", "false", "0", "0.0", "f", "no"), "n"),
+}
+_WHOLE = re.compile(r"\+?([0-9]{1,18})(?:[.,]0++)?")
+_GROUPED = re.compile(r"[1-9][0-9]{0,2}(?:[.,'\s][0-9]{3})++(?:[.,]0+)?")
+_SEPARATOR = re.compile(r"\s*+[x×X,;*]\s*+|\s++")
+_PROBLEM_NAME = re.compile(r'_?n"[^"]*+"(?:\*\d+)?$')  # oneDNN lets a name follow the sizes.
+
+
+@dataclass(frozen=True)
+class Columns:
+    """Where each thing that we read stands in a row."""
+
+    names: tuple[str, ...]
+    index: dict[str, int]
+
+    @property
+    def ignored(self) -> list[str]:
+        used = set(self.index.values())
+        return [name for i, name in enumerate(self.names) if name and i not in used]
+
+    def read(self, cells: Sequence[str]) -> Row:
+        try:
+            values = {meaning: cells[i].strip() for meaning, i in self.index.items()}
+        except IndexError:
+            raise BadInput(
+                f"the row has {len(cells)} values, and the header {len(self.names)} columns"
+            ) from None
+        if values.get("batch"):
+            _check_batch(values["batch"])
+        shape = Shape(*[read_size(values[size], size) for size in "mnk" if size in values])
+        return shape, _layout(values)
+
+
+@lru_cache(maxsize=256)
+def find_columns(names: tuple[str, ...], sums: bool) -> Columns | None:
+    """None unless these names are a header, with a column for each size."""
+    wanted = _MEANINGS if sums else ("m", "n", "batch")
+    meanings = [meaning if (meaning := _meaning(name)) in wanted else "" for name in names]
+    if not set("mnk" if sums else "mn").issubset(meanings):
+        return None
+    index: dict[str, int] = {}
+    for position, meaning in enumerate(meanings):
+        if meaning and index.setdefault(meaning, position) != position:
+            first, second = names[index[meaning]], names[position]
+            raise BadInput(f"the columns {excerpt(first)} and {excerpt(second)} mean the same")
+    return Columns(names, index)
+
+
+def read_size(text: str, name: str) -> int:
+    if not text.isdigit() and _GROUPED.fullmatch(text):
+        raise BadInput(
+            f"{name} is {excerpt(text)}, where the separator may mark thousands or decimals. "
+            "Write plain digits."
+        )
+    if not (found := _WHOLE.fullmatch(text)) or (size := int(found[1])) == 0:
+        raise BadInput(f"{name} is {excerpt(text) if text else 'empty'}. Sizes are 1, 2, 3, ...")
+    return size
+
+
+def read_sizes(sizes: Sequence[str], sums: bool, order: str = "mnk") -> Shape:
+    if len(sizes) != 3 and (sums or len(sizes) != 2):
+        expected = "3 sizes (m, n, k)" if sums else "2 sizes (m, n)"
+        raise BadInput(f"expected {expected}, found {len(sizes)}: {excerpt(' '.join(sizes))}")
+    names = order if len(sizes) == 3 else "mn"
+    values = {name: read_size(text, name) for name, text in zip(names, sizes, strict=True)}
+    return Shape(values["m"], values["n"], values["k"] if sums else 0)
+
+
+def read_written_shape(text: str, sums: bool, order: str = "mnk") -> Shape:
+    """`MxNxK`, `M N K`, `M,N,K` or oneDNN's `MxK:KxN`."""
+    if not text[:1].isdigit() and text[:1] not in "+-(":
+        raise BadInput(
+            f"{excerpt(text)} is neither a shape such as {'64x32x16' if sums else '64x32'} "
+            f"nor a header with the columns {'m, n and k' if sums else 'm and n'}"
+        )
+    if ":" in text:
+        shape = _read_operands(_PROBLEM_NAME.sub("", text))
+        return shape if sums else shape._replace(k=0)
+    text = text.rstrip(",; \t").removeprefix("(").removesuffix(")").strip()
+    if "," in text:
+        check_commas(text.split(","))
+        if re.search(r"\d(?:\s*+[x×X;*]|\s++\d)", text):
+            raise BadInput(f"a comma in {excerpt(text)} may mark thousands. Write plain digits.")
+    return read_sizes(_SEPARATOR.split(text), sums, order)
+
+
+def check_commas(sizes: Sequence[str]) -> None:
+    """A size such as 024 is what is left of 1,024 after a split at the commas."""
+    for size in sizes:
+        if len(size) == 3 and size[0] == "0" and size.isdigit():
+            raise BadInput(
+                f"the comma before {size} may mark thousands or end a value. Write plain digits."
+            )
+
+
+def _read_operands(text: str) -> Shape:
+    operands = [re.split("[xX×]", operand) for operand in text.split(":")]
+    if len(operands) > 3 or any(len(operand) < 2 for operand in operands):
+        raise BadInput(f"expected MxK:KxN, found {excerpt(text)}")
+    for batch in (size for operand in operands for size in operand[:-2]):
+        _check_batch(batch.strip())
+    (m, k), (rows, n), *result = (
+        [read_size(size.strip(), "a size") for size in operand[-2:]] for operand in operands
+    )
+    if k != rows:
+        raise BadInput(f"in {excerpt(text)}, A has {k} columns but B has {rows} rows")
+    if result and result != [[m, n]]:
+        raise BadInput(f"in {excerpt(text)}, the result should be {m}x{n}")
+    return Shape(m, n, k)
+
+
+def _meaning(name: str) -> str:
+    word = re.sub(r"\([^()]*+\)|[\s_.-]", "", name[:100].lower())
+    return next((key for key, names in _MEANINGS.items() if re.fullmatch(names, word)), "")
+
+
+def _check_batch(text: str) -> None:
+    if read_size(text, "the batch") > 1:
+        raise BadInput(f"the batch is {text}, and only single products (batch 1) are supported")
+
+
+def _layout(values: dict[str, str]) -> str:
+    layout = ""
+    if "a" in values or "b" in values:
+        layout = _transposed(values.get("a", "n"), "A") + _transposed(values.get("b", "n"), "B")
+    stated = values.get("layout", layout).lower()
+    if stated and stated not in LAYOUTS:
+        raise BadInput(f"the layout is {excerpt(stated)}. Write one of {', '.join(LAYOUTS)}.")
+    if stated and layout and stated != layout:
+        raise BadInput(f"the layout is {stated}, but the transpose columns say {layout}")
+    return stated or layout
+
+
+def _transposed(text: str, operand: str) -> str:
+    if text.lower() not in _TRANSPOSED:
+        raise BadInput(
+            f"the transpose of {operand} is {excerpt(text) if text else 'empty'}. "
+            "Write true or false, T or N, or 1 or 0."
+        )
+    return _TRANSPOSED[text.lower()]
