@@ -1,56 +1,172 @@
-// Asynchronous copies fill one pair of shared tiles while the block multiplies the other.
-// Limited by the rate at which a multiprocessor issues instructions.
+// Nothing waits for a load. Asynchronous copies fill a ring of shared tiles two steps ahead, and
+// each thread reads its next fragment while it multiplies the present one. A warp owns a compact
+// tile of C, so its threads share what they read. Limited by the instruction issue rate.
 // gpumm: dtype = float32
 // gpumm: arch = sm_80
+// gpumm: define = BM=128
+// gpumm: define = BN=128
+// gpumm: define = BK=16
+// gpumm: define = STAGES=3
 // gpumm: block = 256
-// gpumm: grid = cdiv(n, 128), cdiv(m, 128)
+// gpumm: grid = cdiv(n, BN), cdiv(m, BM)
+// gpumm: shared = STAGES * BK * (BM + 4 + BN) * 4
 
-constexpr int BM = 128, BN = 128, BK = 16, THREADS = 256;
+constexpr int TM = 8, TN = 8;                        // A thread's part of C,
+constexpr int LANES_M = 4, LANES_N = 8;              // a warp's threads,
+constexpr int WM = LANES_M * TM, WN = LANES_N * TN;  // and a warp's part of C.
+constexpr int THREADS = BM / TM * BN / TN;
 
-// Starts to copy one value to shared memory, or a zero if it is not `inside` its matrix.
+struct Stage {
+    float a[BK][BM + 4];  // Transposed, and padded so that the copies into it hit 32 banks.
+    float b[BK][BN];
+};
+
+// Starts to copy WIDTH values to shared memory. If they are not `inside`, it writes zeros instead.
+template <int WIDTH>
 __device__ void copy_async(float *to, const float *from, bool inside) {
     const unsigned address = __cvta_generic_to_shared(to);
-    asm volatile("cp.async.ca.shared.global [%0], [%1], 4, %2;" ::"r"(address), "l"(from),
-                 "r"(inside ? 4 : 0));
+    if (WIDTH == 4)  // Only 16-byte copies can bypass L1.
+        asm volatile("{.reg .pred p; setp.eq.u32 p, %2, 0;"
+                     "cp.async.cg.shared.global [%0], [%1], 16, p;}"
+                     :: "r"(address), "l"(from), "r"((int)inside));
+    else
+        asm volatile("{.reg .pred p; setp.eq.u32 p, %2, 0;"
+                     "cp.async.ca.shared.global [%0], [%1], 4, p;}"
+                     :: "r"(address), "l"(from), "r"((int)inside));
+}
+
+// After this, the oldest stage in flight is whole, and no thread still reads the one before it.
+__device__ void wait_for_stage() {
+    asm volatile("cp.async.wait_group %0;" :: "n"(STAGES - 2) : "memory");
+    __syncthreads();
+}
+
+// A thread's share of the copies, walking along k. A moves value by value, which transposes it
+// for free and needs no alignment. B moves WIDTH values at a time.
+template <int WIDTH>
+class Loader {
+    static constexpr int A_LANES = 8, A_ROWS = THREADS / A_LANES, A_PASSES = BM / A_ROWS;
+    static constexpr int B_LANES = THREADS / BK;
+    const int a_row = threadIdx.x / A_LANES, a_col = threadIdx.x % A_LANES;
+    const int b_row = threadIdx.x / B_LANES, b_col = threadIdx.x % B_LANES * WIDTH;
+    const float *a_from[A_PASSES], *b_from;
+    int n, terms_left, cols_left;
+
+public:
+    __device__ Loader(const float *a, const float *b, int m, int n, int k, int row0, int col0)
+        : n(n), terms_left(k), cols_left(n - col0 - b_col) {
+        // Rows beyond A repeat its last one, which saves a test. Their sums are never stored.
+#pragma unroll
+        for (int i = 0; i < A_PASSES; i++)
+            a_from[i] = a + (size_t)min(row0 + a_row + i * A_ROWS, m - 1) * k + a_col;
+        b_from = b + (size_t)b_row * n + col0 + b_col;
+    }
+
+    // Starts to copy the next BK terms, with zeros for those beyond k.
+    __device__ void fill(Stage &stage) {
+#pragma unroll
+        for (int i = 0; i < A_PASSES; i++) {
+#pragma unroll
+            for (int l = 0; l < BK; l += A_LANES)
+                copy_async<1>(&stage.a[a_col + l][a_row + i * A_ROWS], a_from[i] + l,
+                              a_col + l < terms_left);
+        }
+#pragma unroll
+        for (int j = 0; j < BN; j += B_LANES * WIDTH)
+            copy_async<WIDTH>(&stage.b[b_row][b_col + j], b_from + j,
+                              b_row < terms_left && j < cols_left);
+        asm volatile("cp.async.commit_group;");
+
+#pragma unroll
+        for (int i = 0; i < A_PASSES; i++) a_from[i] += BK;
+        b_from += (size_t)BK * n;
+        terms_left -= BK;
+    }
+};
+
+// A thread's rows and columns come in runs of four, so that neighbours read neighbouring quads.
+__device__ int row_offset(int i) { return i / 4 * 4 * LANES_M + i % 4; }
+__device__ int col_offset(int j) { return j / 4 * 4 * LANES_N + j % 4; }
+
+// One term of each of a thread's rows of A and columns of B.
+struct alignas(16) Fragment {
+    float a[TM], b[TN];
+};
+
+__device__ Fragment read_fragment(const Stage &stage, int term, int row, int col) {
+    Fragment fragment;
+#pragma unroll
+    for (int i = 0; i < TM; i += 4)
+        *(float4 *)&fragment.a[i] = *(const float4 *)&stage.a[term][row + row_offset(i)];
+#pragma unroll
+    for (int j = 0; j < TN; j += 4)
+        *(float4 *)&fragment.b[j] = *(const float4 *)&stage.b[term][col + col_offset(j)];
+    return fragment;
+}
+
+// Down one column and up the next: each multiply-add shares an operand with the one before it,
+// and takes that from the reuse cache instead of from a register bank.
+__device__ void accumulate(float (&sums)[TM][TN], const Fragment &fragment) {
+#pragma unroll
+    for (int j = 0; j < TN; j++) {
+#pragma unroll
+        for (int step = 0; step < TM; step++) {
+            const int i = j % 2 ? TM - 1 - step : step;
+            sums[i][j] += fragment.a[i] * fragment.b[j];
+        }
+    }
+}
+
+// Vector stores would tie the sums to the register banks of B's values, and slow the main loop.
+__device__ void store(const float (&sums)[TM][TN], float *c, int m, int n, int row, int col) {
+#pragma unroll
+    for (int i = 0; i < TM; i++) {
+        float *to = c + (size_t)(row + row_offset(i)) * n + col;
+#pragma unroll
+        for (int j = 0; j < TN; j++)
+            if (row + row_offset(i) < m && col + col_offset(j) < n) to[col_offset(j)] = sums[i][j];
+    }
+}
+
+template <int WIDTH>
+__device__ void multiply(const float *a, const float *b, float *c, int m, int n, int k) {
+    extern __shared__ __align__(16) Stage stages[];
+    const int row0 = blockIdx.y * BM, col0 = blockIdx.x * BN;
+    // Lanes zigzag over pairs of rows, so that four neighbours read two quads of A and two of B.
+    const int warp = threadIdx.x / 32, lane = threadIdx.x % 32;
+    const int row = warp / (BN / WN) * WM + (lane % 2 + lane / (2 * LANES_N) * 2) * 4;
+    const int col = warp % (BN / WN) * WN + lane / 2 % LANES_N * 4;
+
+    Loader<WIDTH> loader(a, b, m, n, k, row0, col0);
+#pragma unroll
+    for (int stage = 0; stage < STAGES - 1; stage++) loader.fill(stages[stage]);
+    wait_for_stage();
+
+    float sums[TM][TN] = {};
+    int reading = 0, filling = STAGES - 1;
+    Fragment next = read_fragment(stages[reading], 0, row, col);
+#pragma unroll 1
+    for (int terms = k; terms > 0; terms -= BK) {
+#pragma unroll
+        for (int term = 0; term < BK; term++) {
+            const Fragment present = next;
+            if (term == BK - 1) {
+                wait_for_stage();
+                filling = reading;
+                reading = reading + 1 == STAGES ? 0 : reading + 1;
+            }
+            next = read_fragment(stages[reading], (term + 1) % BK, row, col);
+            if (term == 0) loader.fill(stages[filling]);
+            accumulate(sums, present);
+        }
+    }
+    store(sums, c, m, n, row0 + row, col0 + col);
 }
 
 extern "C" __global__ void __launch_bounds__(THREADS, 2)
 pipelined(const float *a, const float *b, float *c, int m, int n, int k) {
-    __shared__ __align__(16) float a_tile[2][BK][BM + 4], b_tile[2][BK][BN];
-    const size_t row0 = blockIdx.y * BM, col0 = blockIdx.x * BN;
-    const int x = threadIdx.x % 16 * 4, y = threadIdx.x / 16 * 4;
-
-    auto fetch = [&](int stage, size_t k0) {
-        for (int i = threadIdx.x; i < BM * BK; i += THREADS) {
-            const size_t row = row0 + i / BK, col = k0 + i % BK;
-            copy_async(&a_tile[stage][i % BK][i / BK], a + row * k + col, row < m && col < k);
-        }
-        for (int i = threadIdx.x; i < BK * BN; i += THREADS) {
-            const size_t row = k0 + i / BN, col = col0 + i % BN;
-            copy_async(&b_tile[stage][i / BN][i % BN], b + row * n + col, row < k && col < n);
-        }
-    };
-
-    float sums[8][8] = {};
-    fetch(0, 0);
-    for (size_t k0 = 0; k0 < k; k0 += BK) {
-        const int stage = k0 / BK % 2;
-        asm volatile("cp.async.wait_all;" ::: "memory");
-        __syncthreads();
-        if (k0 + BK < k) fetch(stage ^ 1, k0 + BK);
-#pragma unroll
-        for (int l = 0; l < BK; l++)
-            for (int i = 0; i < 8; i++)
-                for (int j = 0; j < 8; j++)
-                    sums[i][j] += a_tile[stage][l][y + i / 4 * 64 + i % 4] *
-                                  b_tile[stage][l][x + j / 4 * 64 + j % 4];
-    }
-#pragma unroll
-    for (int i = 0; i < 8; i++) {
-#pragma unroll
-        for (int j = 0; j < 8; j++) {
-            const size_t row = row0 + y + i / 4 * 64 + i % 4, col = col0 + x + j / 4 * 64 + j % 4;
-            if (row < m && col < n) c[row * n + col] = sums[i][j];
-        }
-    }
+    if (n % 4 == 0 && (size_t)b % 16 == 0)
+        multiply<4>(a, b, c, m, n, k);
+    else
+        multiply<1>(a, b, c, m, n, k);
 }

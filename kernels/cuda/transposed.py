@@ -14,7 +14,7 @@ from pytest_gpumm.backends.cuda_launch import function
 
 SOURCE = Path(__file__).with_name("transposed.cu")
 ELEMENTS_PER_BLOCK = 256
-ROWS_PER_BLOCK = 8  # Small blocks spread the few threads over every multiprocessor.
+ROWS_PER_BLOCK = 4  # Small blocks spread the few threads over every multiprocessor.
 
 
 def matmul(a: cupy.ndarray, b: cupy.ndarray, out: cupy.ndarray) -> None:

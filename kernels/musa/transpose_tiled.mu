@@ -1,8 +1,8 @@
 // Tiles are turned round in shared memory. Limited by memory bandwidth.
 // gpumm: op = transpose
 // gpumm: dtype = float32, int32
-// gpumm: define = TILE=64
-// gpumm: define = ROWS=8
+// gpumm: define = TILE=32
+// gpumm: define = ROWS=4
 // gpumm: block = TILE, ROWS
 // gpumm: grid = cdiv(m, TILE), cdiv(n, TILE)
 

@@ -2,7 +2,7 @@
 // memory along rows. Limited, like a plain copy, by memory bandwidth.
 // gpumm: op = transpose
 // gpumm: dtype = float32, int32
-// gpumm: define = TILE=64
+// gpumm: define = TILE=32
 // gpumm: define = ROWS=4
 // gpumm: block = TILE, ROWS
 // gpumm: grid = cdiv(m, TILE), cdiv(n, TILE)

@@ -14,7 +14,7 @@ from pytest_gpumm.backends.opencl_launch import function, workspace
 
 SOURCE = Path(__file__).with_name("transposed.cl")
 ELEMENTS_PER_GROUP = 256
-ROWS_PER_GROUP = 8  # Small groups spread the few work items over every compute unit.
+ROWS_PER_GROUP = 4  # Small groups spread the few work items over every compute unit.
 
 
 def matmul(a: Array, b: Array, out: Array) -> None:
