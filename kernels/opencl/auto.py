@@ -40,12 +40,12 @@ class Tile(NamedTuple):
     def items(self) -> int:
         return self.BM // self.TM * self.BN // self.TN
 
-    def count(self, m: int, n: int) -> int:
+    def groups(self, m: int, n: int) -> int:
         return cdiv(m, self.BM) * cdiv(n, self.BN)
 
     def area(self, m: int, n: int) -> int:
         """The elements computed, with those that overhang C."""
-        return self.count(m, n) * self.BM * self.BN
+        return self.groups(m, n) * self.BM * self.BN
 
 
 LARGE = Tile(128, 128, 8, 8, 8)
@@ -60,14 +60,14 @@ def choose_tile(device: Device, m: int, n: int, k: int) -> Tile:
         return TALL if n <= 32 < m else WIDE
     # A CPU has too few registers for the large tile's sums.
     fits = device.type & device_type.GPU and LARGE.items <= device.max_work_group_size
-    fills = LARGE.count(m, n) >= 1.5 * units
+    fills = LARGE.groups(m, n) >= 1.5 * units
     wastes = LARGE.area(m, n) > 1.1 * MEDIUM.area(m, n)
     return LARGE if fits and fills and not wastes else MEDIUM
 
 
 def choose_depth(device: Device, tile: Tile, m: int, n: int, k: int) -> int:
     """How many terms one work group sums."""
-    room = device.max_compute_units * ITEMS_PER_UNIT // (tile.count(m, n) * tile.items)
+    room = device.max_compute_units * ITEMS_PER_UNIT // (tile.groups(m, n) * tile.items)
     slices = max(1, min(room, k // MIN_DEPTH))
     depth = cdiv(k, slices * tile.BK) * tile.BK
     return depth if k - depth > LAUNCH_IN_TERMS else k
@@ -77,6 +77,7 @@ def matmul(a: Array, b: Array, out: Array) -> None:
     if not (a.flags.forc and b.flags.forc and out.flags.c_contiguous):
         raise ValueError("a and b must be contiguous by rows or by columns, and out by rows")
     (m, k), n, queue = a.shape, b.shape[1], out.queue
+    assert queue is not None
     tile = choose_tile(queue.device, m, n, k)
     depth = choose_depth(queue.device, tile, m, n, k)
     slices = cdiv(k, depth)
@@ -86,7 +87,7 @@ def matmul(a: Array, b: Array, out: Array) -> None:
     sums = out.data if slices == 1 else workspace(queue, slices * out.nbytes)
     multiply = function(queue, SOURCE, "multiply", *options)
     sizes = map(np.int32, (m, n, k, depth))
-    multiply((tile.count(m, n), slices), (tile.items,), a.data, b.data, sums, *sizes)
+    multiply((tile.groups(m, n), slices), (tile.items,), a.data, b.data, sums, *sizes)
     if slices > 1:
         add_slices = function(queue, SOURCE, "add_slices", *options)
         sizes = map(np.int32, (out.size, slices))

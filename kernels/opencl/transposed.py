@@ -18,10 +18,11 @@ ROWS_PER_GROUP = 4  # Small groups spread the few work items over every compute 
 
 
 def matmul(a: Array, b: Array, out: Array) -> None:
-    (m, k), n = a.shape, b.shape[1]
-    bt = workspace(out.queue, b.nbytes)
-    transpose = function(out.queue, SOURCE, "transpose")
-    multiply_rows = function(out.queue, SOURCE, "multiply_rows")
+    (m, k), n, queue = a.shape, b.shape[1], out.queue
+    assert queue is not None
+    bt = workspace(queue, b.nbytes)
+    transpose = function(queue, SOURCE, "transpose")
+    multiply_rows = function(queue, SOURCE, "multiply_rows")
 
     groups = -(-b.size // ELEMENTS_PER_GROUP)
     transpose((groups,), (ELEMENTS_PER_GROUP,), b.data, bt, *map(np.int32, (k, n)))
