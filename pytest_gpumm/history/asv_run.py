@@ -1,0 +1,97 @@
+"""An ASV plugin with which `asv run`, `continuous` and `find` add to the series of --gpu-asv.
+
+Left alone, ASV would name the machine after the host, build an environment for each commit, and
+store only the shapes that it ran itself. It has no hooks for the first and the last, so `setup`
+replaces two of its classes in the commands that measure.
+"""
+
+import math
+import os
+import sys
+from pathlib import Path
+from typing import Any
+
+from asv import util
+from asv.commands import find, run
+from asv.console import log
+from asv.environment import Environment
+from asv.results import Results
+
+from ..errors import BadInput
+from . import series, store
+
+
+def setup() -> None:
+    for command in (run, find):
+        command.Machine = DeviceMachine
+        command.Results = AddedResults
+
+
+class CheckoutEnvironment(Environment):
+    """Checks a commit out and builds nothing: today's harness measures that commit's kernels.
+
+    So a change in the harness cannot look like a change in a kernel. ASV finds this class by its
+    `tool_name`, which is the configuration's `environment_type`.
+    """
+
+    tool_name = name = series.ENVIRONMENT
+    matches_python_fallback = False
+    python = series.PYTHON
+    installed_commit_hash = None
+
+    def create(self) -> None:
+        Path(self._path).mkdir(parents=True, exist_ok=True)
+
+    def install_project(self, conf: Any, repo: Any, commit_hash: str) -> None:
+        self.checkout_project(repo, commit_hash)
+
+    def run(self, args: list[str], **options: Any) -> Any:
+        env = {**options.pop("env", os.environ), **self._global_env_vars}
+        return util.check_output([sys.executable, *args], env=env, **options)
+
+
+class DeviceMachine:
+    """A device model in the role of ASV's machine. ASV reads its attributes as parameters."""
+
+    def __init__(self, machine: str) -> None:
+        self.machine = machine
+
+    @classmethod
+    def load(cls, machine_name: str | None = None, **_: object) -> "DeviceMachine":
+        from . import machines  # `asv publish` needs no device.
+
+        try:
+            return cls(machines.choose(machine_name))
+        except BadInput as error:
+            raise util.UserError(str(error)) from None
+
+    def save(self, results_dir: str) -> None:
+        """The store writes machine.json with the first result."""
+
+
+class AddedResults(Results):
+    """Holds only what this run measured, and adds that to what is stored."""
+
+    def load_data(self, result_dir: str) -> None:
+        pass
+
+    def save(self, result_dir: str) -> None:
+        points = []
+        for name in self.get_all_result_keys():
+            if self.benchmark_version[name] == series.VERSION:
+                points += self._points(name)
+            else:
+                log.warning(f"{name} is not stored: it needs an ASV configuration of its own.")
+        try:
+            store.add(Path(result_dir), series.Commit(self.commit_hash, self.date), points)
+        except BadInput as error:
+            raise util.UserError(str(error)) from None
+
+    def _points(self, name: str) -> list[series.Point]:
+        """ASV has None for a case that failed, and NaN for one that did not run."""
+        params = self.get_result_params(name)
+        return [
+            series.Point(self.params["machine"], name, shape.strip("'"), seconds)
+            for shape, seconds in zip(params[0], self.get_result_value(name, params), strict=True)
+            if seconds is None or not math.isnan(seconds)
+        ]
