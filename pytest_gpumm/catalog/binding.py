@@ -2,11 +2,12 @@
 
 import re
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from ..errors import BadInput
 from ..model import Argument, Operation
 from . import roles
+from .declarations import MAX_SEARCHED, Function
 from .header import split
 from .signature import GENERIC, Parameter
 from .text import excerpt
@@ -29,22 +30,19 @@ class Binding:
 class Binder:
     operation: Operation
     parameters: Sequence[Parameter]
-    body: str = ""
-    on_host: bool = False
+    function: Function
     flipped: str = ""  # The operands that are stored transposed.
 
     def by_name(self) -> Binding:
         """Bind as the names say, or refuse with the `args` line that would settle it."""
         self._check_types()
         values = self._operands() | self._scalars()
-        doubt = self._doubt(values)
-        if doubt:
-            raise BadInput(
-                f"{doubt}. Add this line, and correct it if it is wrong "
-                f"({self._legend()}):\n// gpumm: args = {self._suggestion(values)}"
-            )
-        binding = self._bind([values[index] for index in range(len(self.parameters))], str)
-        return replace(binding, flat=_ELEMENTS in values.values())
+        if doubt := self._doubt(values):
+            raise self._refusal(doubt, self._completed(values))
+        if (output := self._misnamed_output(values)) is not None:
+            doubt = f"{output.name} would be the result, but it is not what the kernel writes"
+            raise self._refusal(doubt, self._completed(values | self._operands_by_use()))
+        return self._bind(self._completed(values), str)
 
     def as_listed(self, listed: Sequence[str], resolve: Callable[[str], str]) -> Binding:
         """Bind as an `args` line says. `resolve` checks each expression and fills in constants."""
@@ -55,8 +53,7 @@ class Binder:
                 f"`args` lists {len(listed)} arguments for {len(self.parameters)} parameters "
                 f"({names})"
             )
-        binding = self._bind(listed, resolve)
-        return replace(binding, requires=()) if "k" in _values(binding.arguments) else binding
+        return self._bind(listed, resolve)
 
     def _check_types(self) -> None:
         for parameter in self.parameters:
@@ -90,10 +87,15 @@ class Binder:
         free = [operand for operand in operands if operand not in values.values()]
         return values | dict(zip(rest, free, strict=False))
 
+    def _operands_by_use(self) -> dict[int, str]:
+        def use(index: int) -> tuple[bool, bool]:
+            return self._writes(self.parameters[index]), not self.parameters[index].const
+
+        matrices = sorted(self._indices("pointer", "struct"), key=use)
+        return dict(zip(matrices, self.operation.operands, strict=False))
+
     def _writes(self, parameter: Parameter) -> bool:
-        index = r"\s*+\[(?:[^\[\];]|\[[^\[\];]{0,200}+\]){0,200}+\]"
-        store = rf"\b{re.escape(parameter.name)}(?:\.\w++)?(?:{index}){{1,2}}\s*+\+?=(?!=)"
-        return bool(parameter.name and re.search(store, self.body[:100_000]))
+        return parameter.name in self.function.written
 
     def _scalars(self) -> dict[int, str]:
         values = {
@@ -120,7 +122,8 @@ class Binder:
         if self.operation.name not in ("add", "copy") or roles.names_a_side(size.name):
             return False
         times_size = rf"\*\s*+{re.escape(size.name)}\b|\b{re.escape(size.name)}\s*+\*"
-        in_rows = _SECOND_AXIS.search(self.body) or re.search(times_size, self.body)
+        body = self.function.body[:MAX_SEARCHED]
+        in_rows = _SECOND_AXIS.search(body) or re.search(times_size, body)
         return roles.names_a_count(size.name) or not in_rows
 
     def _doubt(self, values: dict[int, str]) -> str:
@@ -133,38 +136,43 @@ class Binder:
             )
         if unclear := [p.name or "?" for i, p in enumerate(self.parameters) if i not in values]:
             return f"cannot tell what to pass for {', '.join(unclear)}"
-        output = next(self.parameters[index] for index in matrices if values[index] == "c")
-        written = [self.parameters[i] for i in matrices if self._writes(self.parameters[i])]
-        if (output.const and not output.fields) or (written and output not in written):
-            return f"{output.name} would be the result, but it is not what the kernel writes"
         given = {values[index] for index in self._indices("integer")} - {"alpha", "beta"}
+        if given in (set(), {_ELEMENTS}) or self._indices("struct"):
+            return ""
+        if given == {"n"} and list(values.values()).count("n") == 1:
+            return ""
         needed = [("n", "ldb", "ldc"), ("k", "lda")] if self.operation.sums else [("n", "lda")]
-        if len(self._sizes(values)) > 1 and any(given.isdisjoint(sizes) for sizes in needed):
+        if any(given.isdisjoint(sizes) for sizes in needed):
             return "its sizes do not say how long the rows of each matrix are"
         return ""
 
-    def _sizes(self, values: dict[int, str]) -> list[int]:
-        return [i for i in self._indices("integer") if values.get(i) not in ("alpha", "beta")]
+    def _misnamed_output(self, values: dict[int, str]) -> Parameter | None:
+        matrices = {values[i]: self.parameters[i] for i in self._indices("pointer", "struct")}
+        output = matrices["c"]
+        if output.const and not output.fields:  # A const struct can point to writable memory.
+            return output
+        return output if any(map(self._writes, matrices.values())) > self._writes(output) else None
 
-    def _suggestion(self, values: dict[int, str]) -> str:
+    def _completed(self, values: dict[int, str]) -> list[str]:
+        """A value for every parameter. Those that the names left open get the likeliest one."""
         sizes = "mnk" if self.operation.sums else "mn"
-        if self._doubt(values).endswith("writes"):
-            matrices = self._indices("pointer", "struct")
-            matrices.sort(key=lambda i: (self._writes(p := self.parameters[i]), not p.const))
-            values = values | dict(zip(matrices, self.operation.operands, strict=False))
         spare = {
-            "integer": iter([size for size in sizes if size not in values.values()]),
-            "float": iter([scale for scale in ("alpha", "beta") if scale not in values.values()]),
+            "integer": [size for size in sizes if size not in values.values()],
+            "float": [scale for scale in ("alpha", "beta") if scale not in values.values()],
         }
-        return ", ".join(
-            values.get(index)
-            or next(spare.get(_kind(parameter), iter(())), "c" if parameter.pointers else "0")
-            for index, parameter in enumerate(self.parameters)
-        )
+        completed = []
+        for index, parameter in enumerate(self.parameters):
+            unused = spare.get(_kind(parameter)) or ["c" if parameter.pointers else "0"]
+            completed.append(values.get(index) or unused.pop(0))
+        return completed
 
-    def _legend(self) -> str:
+    def _refusal(self, doubt: str, suggestion: list[str]) -> BadInput:
         operands = self.operation.operands.items()
-        return ", ".join(f"{name} is {sizes[0]}×{sizes[1]}" for name, sizes in operands)
+        legend = ", ".join(f"{name} is {sizes[0]}×{sizes[1]}" for name, sizes in operands)
+        return BadInput(
+            f"{doubt}. Add this line, and correct it if it is wrong ({legend}):\n"
+            f"// gpumm: args = {', '.join(suggestion)}"
+        )
 
     def _bind(self, values: Sequence[str], resolve: Callable[[str], str]) -> Binding:
         pointers: dict[str, Parameter] = {}
@@ -175,7 +183,9 @@ class Binder:
         sizes = [value for value in _values(arguments) if not value.startswith("ld")]
         sizes = [size for size in sizes if re.search(r"\b[mnk]\b", size)]
         square = "m == n and n == k" if self.operation.sums else "m == n"
-        return Binding(arguments, pointers, (square,) if sizes in (["m"], ["n"]) else ())
+        requires = (square,) if sizes in (["m"], ["n"]) else ()
+        flat = [size.replace(" ", "") for size in sizes] in (["m*n"], ["n*m"])
+        return Binding(arguments, pointers, requires, flat)
 
     def _argument(
         self,
@@ -214,21 +224,19 @@ class Binder:
         pointers = sum(field.pointers for field in struct.fields)
         if len(members) == len(struct.fields) and all(members) and ("{" in value or pointers == 1):
             return members
-        raise BadInput(
-            f"cannot tell what to put in the fields of {struct.name} "
-            f"({', '.join(field.name for field in struct.fields)}). List them in braces, and "
-            f"correct this if it is wrong ({self._legend()}):\n// gpumm: args = {self._braces()}"
-        )
+        names = ", ".join(field.name for field in struct.fields)
+        doubt = f"cannot tell what to put in the fields of {struct.name} ({names})"
+        raise self._refusal(doubt, self._with_braces())
 
-    def _braces(self) -> str:
-        values = split(self._suggestion(self._operands() | self._scalars()))
+    def _with_braces(self) -> list[str]:
+        values = self._completed(self._operands() | self._scalars())
         for index in self._indices("struct"):
             operand = values[index] if values[index] in self.operation.operands else "c"
             sizes = iter(self.operation.operands[operand])
             fields = self.parameters[index].fields
             members = [operand if f.pointers else next(sizes, f"ld{operand}") for f in fields]
             values[index] = "{" + ", ".join(members) + "}"
-        return ", ".join(values)
+        return values
 
 
 def _kind(parameter: Parameter) -> str:

@@ -1,16 +1,17 @@
 """Filling a header's expressions with the constants that the source itself defines."""
 
 import re
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
+from itertools import chain
 
-from ..errors import BadInput, unknown
+from ..errors import BadInput
 from ..model import ITEMSIZE
 from .expressions import RESERVED, SIZES, evaluate, integer_macros, parse
 from .header import Defines, Header
-from .preprocessor import IDENTIFIER
+from .preprocessor import IDENTIFIER, Preprocessor
 from .signature import SCALARS
-from .text import excerpt, located
+from .text import excerpt, located, unknown_identifier
 
 MAX_DEPTH = 32
 
@@ -21,9 +22,9 @@ _CAST = re.compile(r"\((?:unsigned|int|unsigned int|uint|size_t|long)\)")
 @dataclass
 class Constants:
     defines: Defines
-    texts: Mapping[str, str] = field(default_factory=dict)  # The source's own, as written.
-    shadowed: Collection[str] = ()  # Names such as N that are the kernel's parameters here.
-    expand: Callable[[str], str] = str
+    scopes: Sequence[Mapping[str, str]] = ()  # The source's constants as written, inner first.
+    preprocessor: Preprocessor = field(default_factory=lambda: Preprocessor({}))
+    parameters: Collection[str] = ()  # One called N hides a constant of that name.
     _values: dict[str, int] = field(default_factory=dict)
 
     def of_key(self, header: Header, key: str) -> tuple[str, ...]:
@@ -43,21 +44,28 @@ class Constants:
         macros = integer_macros(self.defines)
         if name in RESERVED or name in SIZES or name in macros:
             return name
-        if name in self.texts and not (name in self.shadowed and name.lower() in SIZES):
+        if name in dict(self.defines):
+            raise BadInput(f"the macro {name} is not an integer")
+        if self._text(name) and not (name in self.parameters and name.lower() in SIZES):
             return str(self._value(name, 0))
         if name.lower() in SIZES:
             return name.lower()
-        if name in dict(self.defines):
-            raise BadInput(f"the macro {name} is not an integer")
-        raise unknown("name", name, [*SIZES, *macros, *sorted(self.texts)[:200]])
+        known = chain(SIZES, macros, *self.scopes, self.preprocessor.macros)
+        raise unknown_identifier("name", name, known)
+
+    def _text(self, name: str) -> str:
+        macro = self.preprocessor.macros.get(name)
+        if macro and macro.parameters is None:
+            return macro.body
+        return next((scope[name] for scope in self.scopes if name in scope), "")
 
     def _value(self, name: str, depth: int) -> int:
         if name in (macros := integer_macros(self.defines)):
             return macros[name]
         if name not in self._values:
-            if name not in self.texts or depth > MAX_DEPTH:
+            if not self._text(name) or depth > MAX_DEPTH:
                 raise BadInput(f"cannot work out {excerpt(name)} as an integer constant")
-            text = _SIZEOF.sub(_size_of, _CAST.sub("", self.expand(self.texts[name])))
+            text = _SIZEOF.sub(_size_of, _CAST.sub("", self.preprocessor.expand(self._text(name))))
             used = set(IDENTIFIER.findall(text)) - RESERVED
             values = {other: self._value(other, depth + 1) for other in sorted(used)}
             self._values[name] = evaluate(text, values)

@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 
 from .header import split
@@ -9,6 +10,7 @@ from .preprocessor import IDENTIFIER, Code, Preprocessor, closing
 
 MAX_DECLARATION = 20_000  # Characters. Anything longer is a table of data.
 MAX_SCOPES = 16
+MAX_SEARCHED = 200_000  # Characters of a body in which to look for hints.
 
 _PUNCTUATION = re.compile(r"([{};])")
 _BRACE = re.compile(r"[{}]")
@@ -22,6 +24,9 @@ _NAMESPACE = re.compile(r"(?:inline\s++)?namespace\b\s*+([\w:]*+)")
 _RECORD = re.compile(r"(typedef\s++)?(struct|class|enum)\b\s*+(\w*+)[^()=]*+")
 _USING = re.compile(r"using\s++(\w++)\s*+=(.*)", re.DOTALL)
 _CONSTANT = re.compile(r"\b(?:const|constexpr|__constant|constant)\b")
+_STORE = re.compile(
+    r"\b(\w++)(?:\.\w++)?(?:\s*+\[(?:[^\[\];]++|\[[^\[\];]*+\]){0,16}+\]){1,2}\s*+\+?=(?!=)"
+)
 _ASSIGNMENT = re.compile(r"\b(\w++)\s*+=(?!=)(.*)", re.DOTALL)
 
 
@@ -37,6 +42,15 @@ class Function:
     @property
     def is_kernel(self) -> bool:
         return bool(_KERNEL.search(self.specifiers + " _"))
+
+    @cached_property
+    def constants(self) -> dict[str, str]:
+        return constants_in(self.body)
+
+    @cached_property
+    def written(self) -> set[str]:
+        """The arrays that its body plainly stores to."""
+        return set(_STORE.findall(self.body[:MAX_SEARCHED]))
 
 
 @dataclass
@@ -59,7 +73,7 @@ def read_declarations(path: Path, preprocessor: Preprocessor) -> Declarations:
 def constants_in(statements: str) -> dict[str, str]:
     """The text of each value in statements such as `const int BM = 64, BN = 2 * BM;`."""
     constants: dict[str, str] = {}
-    for statement in _PUNCTUATION.split(statements):
+    for statement in _PUNCTUATION.split(statements[:MAX_SEARCHED]):
         if "=" in statement and _CONSTANT.search(statement.partition("=")[0]):
             matches = (_ASSIGNMENT.search(item) for item in split(statement))
             constants |= {found[1]: found[2].strip() for found in matches if found}
@@ -107,7 +121,7 @@ class _Scanner:
 
     def _take(self, piece: Code, mark: str, expanded: bool) -> None:
         text = piece.text
-        if mark == ";" and not self.head and _CONSTANT.search(text):
+        if not self.head and "=" in text and "template" not in text:
             self.found.constants |= constants_in(text)  # Unexpanded, to suit every variant.
         if not expanded:
             text = self.found.preprocessor.expand(text)
@@ -157,6 +171,8 @@ class _Scanner:
             return
         template, head = _without_template(self.opener)
         if not (record := _RECORD.fullmatch(head)):
+            if _CONSTANT.search(head) or head.startswith(","):  # As in `constexpr int BM{64}`.
+                self.found.constants[IDENTIFIER.findall(f"_ {head}")[-1]] = body.strip()
             return
         if record[2] == "enum":
             matches = (_ASSIGNMENT.search(item) for item in split(body))
@@ -175,12 +191,13 @@ class _Scanner:
             first = split(head.removeprefix("typedef"), ",", "<>")[0]
             if names := list(IDENTIFIER.finditer(first.partition("[")[0])):
                 name = names[-1]
-                self.found.aliases[name[0]] = first[: name.start()] + first[name.end() :]
+                self.found.aliases[name[0]] = (first[: name.start()] + first[name.end() :]).strip()
 
 
 def _function(head: str, scopes: list[str], place: str) -> Function | None:
     template, rest = _without_template(head)
-    opening = rest.find("(")
+    marker = _KERNEL.search(rest)  # An unknown macro's parentheses may come before it.
+    opening = rest.find("(", marker.start() if marker else 0)
     if opening < 0 or "=" in rest[:opening] or (end := closing(rest, opening)) < 0:
         return None
     words = rest[:opening].replace("*", " ").replace("&", " ").split()

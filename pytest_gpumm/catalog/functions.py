@@ -7,6 +7,7 @@ import sys
 import sysconfig
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, suppress
+from itertools import islice
 from pathlib import Path
 from types import CodeType, FunctionType, ModuleType
 from typing import Any
@@ -16,6 +17,8 @@ import cloudpickle
 from ..errors import BadInput
 
 MAX_OBJECTS = 10_000
+# These may be installed from a checkout, and still cannot travel by value.
+_LIBRARIES = ("pytest_gpumm", "numpy", "cupy", "cupyx", "pyopencl", "torch", "triton")
 
 
 def source_of(function: Callable[..., Any]) -> tuple[str, Path, int]:
@@ -44,15 +47,21 @@ def modules_used(function: Callable[..., Any]) -> set[str]:
         name = thing.__name__ if isinstance(thing, ModuleType) else getattr(thing, "__module__", "")
         name = name if isinstance(name, str) else ""
         modules.add(name)
-        if isinstance(thing, functools.partial):
+        if isinstance(thing, ModuleType | type) and _is_users(name):
+            pending += [value for key, value in vars(thing).items() if key != "__builtins__"]
+        elif isinstance(thing, list | tuple | dict):
+            pending += islice(thing.values() if isinstance(thing, dict) else thing, 100)
+        elif isinstance(thing, functools.partial):
             pending += [thing.func, *thing.args, *thing.keywords.values()]
         elif inspect.ismethod(thing):
             pending += [thing.__func__, thing.__self__]
         elif isinstance(thing, FunctionType) and (thing is function or _is_users(name)):
             modules.update(_operands(thing.__code__, "IMPORT_NAME"))
             pending += _referents(thing)
-        elif callable(thing) and not isinstance(thing, type) and _is_users(name):
-            pending += [type(thing).__call__, getattr(thing, "fn", None)]  # Triton keeps `fn`.
+        elif name.startswith("triton"):
+            pending.append(getattr(thing, "fn", None))  # What a decorator of Triton's wraps.
+        elif _is_users(name):
+            pending += [type(thing), getattr(thing, "__dict__", None)]
     return modules
 
 
@@ -74,7 +83,7 @@ def pickled(function: Callable[..., Any], modules: set[str]) -> bytes:
 
 def _is_users(name: str) -> bool:
     file = getattr(sys.modules.get(name), "__file__", None)
-    if not file or not file.endswith(".py") or name.partition(".")[0] == "pytest_gpumm":
+    if not file or not file.endswith(".py") or name.partition(".")[0] in _LIBRARIES:
         return False
     path = Path(file)
     installed = not {"site-packages", "dist-packages"}.isdisjoint(path.parts)

@@ -26,7 +26,8 @@ SOURCE_KEYS = ("block", "grid", "shared", "args")
 PYTHON_KEYS = ("backend", "arrays")
 _REPEATABLE = ("define", "flags", "requires")
 
-_LINE = re.compile(r"^[ \t]*+(?://[/!]?|/?\*++|#++)[ \t]*+gpumm[ \t]*+:(.*)", re.M | re.I)
+_C_LINE = re.compile(r"^[ \t]*+(?://[/!]?|/?\*++)[ \t]*+gpumm[ \t]*+:(.*)", re.M | re.I)
+_PYTHON_LINE = re.compile(r"^[ \t]*+#[ \t]*+gpumm[ \t]*+:(.*)", re.M | re.I)
 _DTYPE_ALIASES = {
     **dict.fromkeys(("float", "fp32"), "float32"),
     **dict.fromkeys(("half", "fp16"), "float16"),
@@ -76,7 +77,8 @@ class Header:
 
 def read_header(text: str, path: Path, *, bundled: bool = False, first_line: int = 1) -> Header:
     header, line, position = Header({}), first_line, 0
-    for count, found in enumerate(_LINE.finditer(text), 1):
+    is_python = path.suffix not in BACKEND_OF_SUFFIX
+    for count, found in enumerate((_PYTHON_LINE if is_python else _C_LINE).finditer(text), 1):
         line += text.count("\n", position, found.start())
         position, place = found.start(), f"{path}:{line}"
         with located(place):
@@ -84,7 +86,7 @@ def read_header(text: str, path: Path, *, bundled: bool = False, first_line: int
                 raise BadInput(
                     f"a header is limited to {MAX_LINES} lines of {MAX_LINE_LENGTH:,} characters"
                 )
-            key, value = _key_and_value(found[1], is_python=path.suffix not in BACKEND_OF_SUFFIX)
+            key, value = _key_and_value(found[1], is_python)
             if key in header.values and key not in _REPEATABLE:
                 raise BadInput(f"`{key}` was already given at {header.values[key][0].place}")
             parts = _read_value(key, value, path.parent, bundled)

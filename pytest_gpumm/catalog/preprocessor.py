@@ -1,7 +1,8 @@
 """As much of the C preprocessor as it takes to see the declarations that a compiler sees."""
 
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections import ChainMap
+from collections.abc import Iterator, Mapping, MutableMapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -36,7 +37,7 @@ class Code(NamedTuple):
 
 class Preprocessor:
     def __init__(self, defines: Mapping[str, str], folders: Sequence[Path] = ()) -> None:
-        self.macros = {name: Macro(body) for name, body in defines.items()}
+        self.macros: MutableMapping[str, Macro] = {n: Macro(body) for n, body in defines.items()}
         self.tested: set[str] = set()  # The macros on which it depended what code there is.
         self._folders = folders
         self._included: set[Path] = set()
@@ -67,6 +68,12 @@ class Preprocessor:
             elif live and name == "undef":
                 self.macros.pop(rest, None)
             line, position = line + found[2].count("\n"), found.end()
+
+    def with_defines(self, defines: Mapping[str, str]) -> "Preprocessor":
+        """The macros as they stand, but for these."""
+        variant = Preprocessor(defines)
+        variant.macros = ChainMap(variant.macros, self.macros)
+        return variant
 
     def expand(self, text: str) -> str:
         if self.macros.keys().isdisjoint(IDENTIFIER.findall(text)):

@@ -1,18 +1,20 @@
 """The kernels of a Python file, found without running any of it."""
 
 import ast
+import re
 from collections.abc import Collection, Iterator
 from dataclasses import replace
 
-from ..errors import BadInput, unknown
-from ..model import Kernel
+from ..errors import BadInput
+from ..model import OPS, Kernel
 from .constants import Constants
 from .header import Header
 from .source import parse_python, read_source
-from .text import located
+from .text import located, unknown_identifier
 
 _BACKEND_OF_MODULE = {"cupy": "cuda", "torch": "cuda", "triton": "cuda", "pyopencl": "opencl"}
 _TENSOR_MODULES = {"torch", "triton"}
+_IMPORT = re.compile(r"^[ \t]*+(?:import|from)[ \t]++(\w+)", re.MULTILINE)
 _NEVER_ENTRIES = ("prepare", "main")
 
 
@@ -33,6 +35,8 @@ class PythonFile:
         trees = [parse_python(read_source(file)) for file in base.files if file.suffix == ".py"]
         self.tree, self.header, self.ops = trees[0], header, header["op"] or (op,)
         self.modules = {module for tree in trees if tree for module in _imports(tree)}
+        if not self.tree:
+            self.modules.update(_IMPORT.findall(read_source(base.files[0])))
 
     def kernels(self, base: Kernel, entries: tuple[str, ...]) -> dict[str, Kernel]:
         kernel = describe(base, self.header, self.modules)
@@ -47,16 +51,21 @@ def _entries(tree: ast.Module, chosen: tuple[str, ...], ops: tuple[str, ...]) ->
     names = {name for statement in statements for name in _bound_names(statement)}
     for entry in chosen:
         if entry not in names and "*" not in names:
-            raise unknown("function", entry, sorted(names)[:1000])
+            raise unknown_identifier("function", entry, sorted(names))
     if chosen or names.issuperset(ops):
         return chosen
     functions = [node for node in statements if isinstance(node, ast.FunctionDef)]
     candidates = list(dict.fromkeys(node.name for node in functions if _may_be_entry(node)))
+    missing = next(op for op in ops if op not in names)
+    if not candidates or len(ops) > 1:
+        raise BadInput(f"found no function to run for {missing}. Define one called {missing}.")
+    if len(candidates) == 1 and candidates[0] in OPS:
+        raise BadInput(
+            f"it has {candidates[0]} and no {missing}. Pass --gpu-op={candidates[0]}, or add:\n"
+            f"# gpumm: op = {candidates[0]}"
+        )
     if len(candidates) == 1:
         return (candidates[0],)
-    missing = next(op for op in ops if op not in names)
-    if not candidates:
-        raise BadInput(f"found no function to run. Define one called {missing}.")
     raise BadInput(
         f"cannot tell which function to run: {', '.join(candidates[:20])}. Call it {missing}, "
         f"put :{candidates[0]} after the file's name, or add:\n# gpumm: entry = {candidates[0]}"
@@ -92,7 +101,7 @@ def _bound_names(node: ast.AST) -> list[str]:
 
 
 def _may_be_entry(function: ast.FunctionDef) -> bool:
-    if function.name.startswith("_") or function.name in _NEVER_ENTRIES:
+    if function.name.startswith(("_", "test_")) or function.name in _NEVER_ENTRIES:
         return False
     for decorator in function.decorator_list:
         match decorator.func if isinstance(decorator, ast.Call) else decorator:

@@ -27,7 +27,7 @@ def words(name: str) -> list[str]:
 
 
 def pointer_role(name: str) -> str:
-    """ "a", "b" or "c" for names such as d_A, matB and out, or "" if the name does not tell."""
+    """The operand that a name such as d_A, matB or out stands for, or "" if it does not tell."""
     parts = words(name)
     core = "".join(word for word in parts if word not in _POINTER_NOISE)
     if found := re.fullmatch(r"(?:d|mat|matrix)?([abc])(?:d|gm)?", core):
@@ -52,11 +52,12 @@ def size_role(name: str, operation: Operation, operand: str = "", flipped: str =
     if operand:
         axis = _axis(core)
         return _extent(operation, operand, axis, flipped) if axis else ""
-    if len(core) == 1 and core in sizes:
-        return core
+    letter = re.sub(r"^(?:dim|size)|(?:dim|size)$", "", core)
+    if len(letter) == 1 and letter in sizes:
+        return letter
     for owner, spelling in _OPERAND_WORDS.items():
         for axis, axis_spelling in _AXES.items():
-            pattern = f"n?(?:(?:{spelling})(?:{axis_spelling})|(?:{axis_spelling})(?:{spelling}))"
+            pattern = f"n?(?:(?:{spelling})n?(?:{axis_spelling})|(?:{axis_spelling})(?:{spelling}))"
             if re.fullmatch(pattern, core):
                 return _extent(operation, owner, axis, flipped)
     if operation.sums and _INNER.fullmatch(core):

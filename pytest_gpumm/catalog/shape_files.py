@@ -18,12 +18,13 @@ MAX_ROW_LENGTH = 65_536
 MAX_TITLE_LINES = 100
 
 _LINE = re.compile(r"^(?![^\S\n]*+$).++", re.MULTILINE)
-_COMMENT = re.compile(r'\s*+"?(?:#(?!N/A|[A-Z/0]+[!?])|//)')  # A spreadsheet's #REF! is a value.
+# A spreadsheet's #REF! is a value. A spreadsheet also puts quotes around a comment.
+_COMMENT = re.compile(r'\s*+(?:#(?!N/A|[A-Z/0]++[!?])|//|"#.*"[,;\s]*+$(?<!\d"))')
 _TRAILING_COMMENT = re.compile(r"\s(?:#|//).*")
 _ORDER = re.compile(r"\b([mnk])( ?[x×,;] ?|\s{1,16})(?!\1)([mnk])\2(?!\1|\3)([mnk])\b", re.I)
-_JSON = re.compile(r'\s*+(?:\[\s*+[\[\]{"\d]|\{\s*+")')
-_JSON_LIST = re.compile(r'\s*+(\{\s*+"[^"]*+"\s*+:\s*+)?\[')
-_NOT_SPACE = re.compile(r"\S")
+_JSON_SPACE = re.compile(r"(?:\s++|(?:#|//).*+)*+")
+_JSON = re.compile(_JSON_SPACE.pattern + r'(?:\[\s*+[\[\]{"\d]|\{\s*+")')
+_JSON_LIST = re.compile(r'(\{\s*+"[^"]*+"\s*+:\s*+)?\[')
 
 
 class ShapeFile(NamedTuple):
@@ -101,6 +102,8 @@ class _LineReader(_Reader):
         return 0, ""
 
     def _is_header(self, line: str, separator: str, first_row: str) -> bool:
+        if separator == " " and _ORDER.fullmatch(line.strip("#/ ")):
+            return False  # It heads a plain list, whose rows may be in any form.
         try:
             names = _cells(line.lstrip("#/"), separator, iter(()))
             if _COMMENT.match(line) and len(names) != len(_cells(first_row, separator, iter(()))):
@@ -114,7 +117,10 @@ class _LineReader(_Reader):
         assert columns, "_find_header has seen them"
         width = 0  # Of the first row.
         for line in lines:
-            if _COMMENT.match(line) or not any(cells := _cells(line, separator, lines)):
+            if _COMMENT.match(line):
+                self._note_comment(line, columns, separator)
+                continue
+            if not any(cells := _cells(line, separator, lines)):
                 continue
             width = width or len(cells)
             try:
@@ -123,6 +129,12 @@ class _LineReader(_Reader):
                 if not (next_table := self._columns(cells)):
                     raise
                 columns, width = next_table, 0
+
+    def _note_comment(self, line: str, columns: Columns, separator: str) -> None:
+        """In a first column of names, "#1" could be a name as well as the start of a comment."""
+        named = 0 not in columns.index.values() and line[1:2].isdigit()
+        if named and not self.notes and line.count(separator) == len(columns.names) - 1:
+            self.notes.append(f"skipped rows that start with #, such as {excerpt(line)}")
 
     def _list(self) -> Iterator[Row]:
         order = "mnk"
@@ -195,7 +207,7 @@ class _JsonReader(_Reader):
     )
 
     def rows(self) -> Iterator[Row]:
-        if opening := _JSON_LIST.match(self.text):
+        if opening := _JSON_LIST.match(self.text, self._skip_space()):
             self.position = opening.end()
             while not self._take("]"):
                 yield self._item()
@@ -209,8 +221,8 @@ class _JsonReader(_Reader):
             yield self._item()  # JSON Lines.
 
     def _skip_space(self) -> int:
-        found = _NOT_SPACE.search(self.text, self.position)
-        self.position = found.start() if found else len(self.text)
+        if space := _JSON_SPACE.match(self.text, self.position):
+            self.position = space.end()
         return self.position
 
     def _take(self, mark: str) -> bool:

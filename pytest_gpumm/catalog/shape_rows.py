@@ -3,6 +3,7 @@
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
+from decimal import Decimal
 from functools import lru_cache
 
 from ..errors import BadInput
@@ -24,7 +25,8 @@ _TRANSPOSED = {
     **dict.fromkeys(("t", "true", "1", "1.0", "y", "yes"), "t"),
     **dict.fromkeys(("n", "false", "0", "0.0", "f", "no"), "n"),
 }
-_WHOLE = re.compile(r"\+?([0-9]{1,18})(?:[.,]0++)?")
+_WHOLE = re.compile(r"\+?(\d{1,18})(?:[.,]0++)?")
+_EXPONENT = re.compile(r"\d(?:\.(\d{1,20}))?[eE]\+?(0?\d|1[0-7])")
 _GROUPED = re.compile(r"[1-9][0-9]{0,2}(?:[.,'\s][0-9]{3})++(?:[.,]0+)?")
 _SEPARATOR = re.compile(r"\s*+[x×X,;*]\s*+|\s++")
 _PROBLEM_NAME = re.compile(r'_?n"[^"]*+"(?:\*\d+)?$')  # oneDNN lets a name follow the sizes.
@@ -49,9 +51,9 @@ class Columns:
             raise BadInput(
                 f"the row has {len(cells)} values, and the header {len(self.names)} columns"
             ) from None
+        shape = Shape(*[read_size(values[size], size) for size in "mnk" if size in values])
         if values.get("batch"):
             _check_batch(values["batch"])
-        shape = Shape(*[read_size(values[size], size) for size in "mnk" if size in values])
         return shape, _layout(values)
 
 
@@ -71,11 +73,18 @@ def find_columns(names: tuple[str, ...], sums: bool) -> Columns | None:
 
 
 def read_size(text: str, name: str) -> int:
-    if not text.isdigit() and _GROUPED.fullmatch(text):
+    if text.isdecimal() and len(text) <= 18 and (size := int(text)):
+        return size
+    if _GROUPED.fullmatch(text):
         raise BadInput(
             f"{name} is {excerpt(text)}, where the separator may mark thousands or decimals. "
             "Write plain digits."
         )
+    # A spreadsheet shows 1048576 as 1.05E+06, so an exponent must come with every digit.
+    if (found := _EXPONENT.fullmatch(text)) and (not found[1] or len(found[1]) >= int(found[2])):
+        text = f"{Decimal(text):f}"
+    elif found:
+        raise BadInput(f"{name} is {text}, which may have been rounded. Write all its digits.")
     if not (found := _WHOLE.fullmatch(text)) or (size := int(found[1])) == 0:
         raise BadInput(f"{name} is {excerpt(text) if text else 'empty'}. Sizes are 1, 2, 3, ...")
     return size

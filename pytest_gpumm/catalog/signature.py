@@ -3,6 +3,7 @@
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 from ..errors import BadInput
 from .declarations import Declarations, Function, undecorated
@@ -60,13 +61,19 @@ _WORD = re.compile(r"(?:\w|::)++(?:\s*+<.*>(?:::\w++)?)?", re.DOTALL)
 _VECTOR = re.compile(r"(\w+?)(?:2|3|4|8|16)")
 
 
-def template_parameters(template: str) -> list[tuple[str, bool, str]]:
-    """The name of each, whether it is a type, and its default."""
+class TemplateParameter(NamedTuple):
+    name: str
+    is_type: bool
+    default: str
+
+
+def template_parameters(template: str) -> list[TemplateParameter]:
     parameters = []
     for item in filter(None, split(template, ",", "()<>")):
         declaration, _, default = item.partition("=")
         words = re.findall(r"\w+", declaration) or [""]
-        parameters.append((words[-1], words[0] in ("typename", "class"), default.strip()))
+        is_type = words[0] in ("typename", "class")
+        parameters.append(TemplateParameter(words[-1], is_type, default.strip()))
     return parameters
 
 
@@ -125,14 +132,16 @@ class _Types:
             raise Malformed
         written = " ".join(words)
         name = written.partition("<")[0].strip().rpartition("::")[2]
-        if name in self.declarations.structs and not self.in_struct:
-            return Parameter("", "struct", fields=self._fields(name, written))
         if self.aliases.get(name, name) != name and depth < MAX_ALIASES:
             return self.parameter(self.aliases[name], depth + 1)
         if name in SCALARS:
             return Parameter("", SCALARS[name])
         if (vector := _VECTOR.fullmatch(name)) and vector[1] in SCALARS:
             return Parameter("", SCALARS[vector[1]], packed=True)
+        if name in self.declarations.structs and not self.in_struct:
+            return Parameter("", "struct", fields=self._fields(name, written))
+        if any(_is_typo(name, keyword) for keyword in ("float", "double", "half", "int")):
+            raise Malformed
         return Parameter("", written)
 
     def _fields(self, name: str, written: str) -> tuple[Parameter, ...]:
@@ -148,6 +157,11 @@ class _Types:
             if len(fields) > MAX_PARAMETERS or "[" in member:
                 raise BadInput(f"its struct {name} holds more than sizes and pointers")
         return tuple(fields)
+
+
+def _is_typo(word: str, keyword: str) -> bool:
+    shortened = [keyword[:index] + keyword[index + 1 :] for index in range(len(keyword))]
+    return word in shortened or sorted(word) == sorted(keyword)
 
 
 def _data_members(body: str) -> list[str]:

@@ -1,15 +1,15 @@
 """The kernels of a CUDA, OpenCL, MUSA or C file."""
 
 import re
-from collections import ChainMap
 from dataclasses import replace
 from pathlib import Path
 
-from ..errors import BadInput, unknown
-from ..model import DTYPES, OPERATIONS, Kernel, Operation
+from ..errors import BadInput
+from ..model import OPERATIONS, Kernel, Operation
 from .binding import Binder, Binding
 from .constants import Constants
-from .declarations import Declarations, Function, constants_in, read_declarations
+from .declarations import Declarations, Function, read_declarations
+from .element_types import with_types
 from .expressions import integer_macros
 from .header import Defines, Header
 from .preprocessor import Preprocessor
@@ -22,7 +22,7 @@ from .signature import (
     template_parameters,
 )
 from .source import flag_values, include_folders
-from .text import excerpt, located
+from .text import located, unknown_identifier
 
 MAX_FUNCTIONS = 1000
 
@@ -131,7 +131,7 @@ class SourceFile:
         found = found or [function for function in functions if function.name.endswith(f"::{name}")]
         if not found:
             with located(self.path):
-                raise unknown("entry", name, [f.name for f in functions[:MAX_FUNCTIONS]])
+                raise unknown_identifier("entry", name, (function.name for function in functions))
         if len(found) > 1:
             raise _overloaded(found[1])
         return self._kernel(base, found[0], found[0].name + bracket + arguments, declarations)
@@ -139,29 +139,20 @@ class SourceFile:
     def _kernel(
         self, base: Kernel, function: Function, entry: str, declarations: Declarations
     ) -> Kernel:
-        preprocessor = Preprocessor({})
-        preprocessor.macros = (
-            declarations.preprocessor.macros | Preprocessor(dict(base.defines)).macros
-        )
-        subject = f"{function.place}: {function.name}"
-        with located(subject):
+        preprocessor = declarations.preprocessor.with_defines(dict(base.defines))
+        with located(f"{function.place}: {function.name}"):
             if not function.is_kernel and (
                 self.path.suffix == ".cl" or "__device__" in function.specifiers
             ):
                 raise BadInput("this is not a kernel, so it cannot be launched")
-            entry = _instance(function, entry)
+            entry = _instance(function, entry, base.dtypes)
             arguments = template_arguments(function.template, preprocessor.expand(entry))
             parameters = read_parameters(function, declarations, arguments)
-            macros = {n: m.body for n, m in preprocessor.macros.items() if m.parameters is None}
-            body = constants_in(function.body) if self._has_expressions() else {}
-            constants = Constants(
-                base.defines,
-                ChainMap(arguments, macros, body, declarations.constants),
-                [parameter.name for parameter in parameters],
-                preprocessor.expand,
-            )
+            scopes = arguments, function.constants, declarations.constants
+            names = [parameter.name for parameter in parameters]
+            constants = Constants(base.defines, scopes, preprocessor, names)
             binding = self._bind(function, parameters, constants)
-            kernel = _with_types(base, binding)
+            kernel = with_types(base, binding)
         block, grid = constants.of_key(self.header, "block"), constants.of_key(self.header, "grid")
         if binding.flat and function.is_kernel and not grid:
             block = block or ("256",)
@@ -177,9 +168,6 @@ class SourceFile:
             shared=(*constants.of_key(self.header, "shared"), "0")[0],
         )
 
-    def _has_expressions(self) -> bool:
-        return any(self.header[key] for key in ("block", "grid", "shared", "requires", "args"))
-
     def _bind(
         self, function: Function, parameters: list[Parameter], constants: Constants
     ) -> Binding:
@@ -189,7 +177,7 @@ class SourceFile:
             for index, operand in enumerate("ab")
             if any(layout[index] == "t" for layout in layouts)
         )
-        binder = Binder(self.operation, parameters, function.body, flipped=flipped)
+        binder = Binder(self.operation, parameters, function, flipped)
         if self.header["args"]:
             binding = binder.as_listed(self.header["args"], constants.resolve)
         else:
@@ -197,10 +185,8 @@ class SourceFile:
             sized = any(a.fields or re.match(r"u?int", a.type) for a in binding.arguments)
             if not sized and not self.header["requires"]:
                 raise BadInput(
-                    "it takes no sizes. Say which shape it is written for, as in:\n"
-                    "// gpumm: requires = m == 1024 and n == 1024"
-                    + " and k == 1024"
-                    * self.operation.sums
+                    "it takes no sizes. Add the shape that it is written for, as in:\n"
+                    f"// gpumm: requires = {self._fixed_shape(constants)}"
                 )
         if any(a.type == "local" for a in binding.arguments) and not self.header["shared"]:
             raise BadInput(
@@ -208,6 +194,13 @@ class SourceFile:
                 "// gpumm: shared = 16 * 16 * 4"
             )
         return binding
+
+    def _fixed_shape(self, constants: Constants) -> str:
+        """A guess from constants called M, N and K, for the user to check."""
+        values = {size: constants.resolve(size.upper()) for size in "mnk"}
+        side = values["n"] if values["n"].isdigit() else "1024"
+        sizes = "mnk" if self.operation.sums else "mn"
+        return " and ".join(f"{s} == {values[s] if values[s].isdigit() else side}" for s in sizes)
 
 
 def _overloaded(function: Function) -> BadInput:
@@ -217,52 +210,20 @@ def _overloaded(function: Function) -> BadInput:
     )
 
 
-def _instance(function: Function, entry: str) -> str:
+def _instance(function: Function, entry: str, dtypes: tuple[str, ...]) -> str:
     """The entry with the template arguments that go without saying."""
     if function.template is None:
         return entry
     parameters = template_parameters(function.template)
     if "<" not in entry:
-        only_a_type = parameters and parameters[0][1] and all(p[2] for p in parameters[1:])
-        entry += f"<{GENERIC}>" if only_a_type else "<>"
+        open_ones = [parameter for parameter in parameters if not parameter.default]
+        first_is_type = bool(parameters) and parameters[0].is_type
+        generic = first_is_type and (open_ones == parameters[:1] or (dtypes and not open_ones))
+        entry += f"<{GENERIC}>" if generic else "<>"
     if not all(template_arguments(function.template, entry).values()):
-        example = ", ".join(default or ("float" if t else "16") for _, t, default in parameters)
+        example = ", ".join(p.default or ("float" if p.is_type else "16") for p in parameters)
         raise BadInput(
-            f"give its template arguments ({', '.join(p[0] for p in parameters)}), as in:\n"
+            f"give its template arguments ({', '.join(p.name for p in parameters)}), as in:\n"
             f"// gpumm: entry = {function.name}<{example}>"
         )
     return entry
-
-
-def _with_types(kernel: Kernel, binding: Binding) -> Kernel:
-    """Take the element types from the pointers, where the header does not give them."""
-    output = binding.pointers["c"]
-    inputs = [pointer for name, pointer in binding.pointers.items() if name != "c"] or [output]
-    if len({pointer.type for pointer in inputs}) > 1 and not kernel.dtypes:
-        raise BadInput(f"its inputs differ in type: {inputs[0].type} and {inputs[1].type}")
-    generic = any(pointer.type == GENERIC for pointer in inputs)
-    dtypes = kernel.dtypes or ("float32",) if generic else kernel.dtypes
-    for pointer in inputs:
-        dtypes = _element(pointer, "dtype", dtypes)
-    out_dtype = kernel.out_dtype
-    if out_dtype or output.type != inputs[0].type:
-        (out_dtype,) = _element(output, "out_dtype", (out_dtype,) if out_dtype else ())
-    out_dtype = "" if (out_dtype,) == dtypes else out_dtype
-    return replace(kernel, generic=generic, dtypes=dtypes, out_dtype=out_dtype)
-
-
-def _element(pointer: Parameter, key: str, stated: tuple[str, ...]) -> tuple[str, ...]:
-    if not stated:
-        if pointer.type not in DTYPES:
-            raise BadInput(
-                f"{pointer.name} points to {excerpt(pointer.type)}, which is none of "
-                f"{', '.join(DTYPES)}. If it holds one of them, say which:\n"
-                f"// gpumm: {key} = float32"
-            )
-        return (pointer.type,)
-    if pointer.type in DTYPES and not pointer.packed and stated != (pointer.type,):
-        raise BadInput(
-            f"the header says `{key} = {', '.join(stated)}`, but {pointer.name} points to "
-            f"{pointer.type}. To serve several types, write {GENERIC} for the element type."
-        )
-    return stated

@@ -1,12 +1,14 @@
 """Reading a user's text file, within a limit on its size."""
 
 import codecs
+import difflib
 import stat
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
+from itertools import islice
 from pathlib import Path
 
-from ..errors import BadInput
+from ..errors import BadInput, unknown
 
 
 def read_text(path: Path, what: str, limit_mib: int) -> str:
@@ -44,6 +46,12 @@ def _decode(data: bytes) -> str:
 def excerpt(text: str) -> str:
     """A user's text, quoted and short enough for a message."""
     return repr(text if len(text) <= 60 else text[:57] + "...")
+
+
+def unknown_identifier(what: str, given: str, valid: Iterable[str]) -> BadInput:
+    """Like `unknown`, for the user's own names, whose letter case matters and that may be many."""
+    names = [name[:100] for name in islice(valid, 1000)]
+    return unknown(what, given, difflib.get_close_matches(given[:100], names, n=1) or names)
 
 
 @contextmanager
