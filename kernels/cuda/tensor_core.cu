@@ -1,0 +1,81 @@
+// mma.sync on 16-bit operands with float32 sums. See tensor_core.py for the idea.
+#include "multistage.cuh"
+
+// Four 8 x 8 blocks of a panel, one register each, laid out as mma wants them whatever the
+// panel's orientation. Lanes 8i to 8i + 7 give the corner of block i.
+template <class Panel>
+__device__ void load_blocks(unsigned (&blocks)[4], const Panel& panel, int row, int l) {
+  const int line = threadIdx.x % 8;
+  if constexpr (Panel::K_MAJOR) {
+    asm volatile("ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%0, %1, %2, %3}, [%4];"
+                 : "=r"(blocks[0]), "=r"(blocks[1]), "=r"(blocks[2]), "=r"(blocks[3])
+                 : "r"(shared_address(panel.at(row + line, l))) : "memory");
+  } else {
+    asm volatile("ldmatrix.sync.aligned.m8n8.x4.trans.shared.b16 {%0, %1, %2, %3}, [%4];"
+                 : "=r"(blocks[0]), "=r"(blocks[1]), "=r"(blocks[2]), "=r"(blocks[3])
+                 : "r"(shared_address(panel.at(row, l + line))) : "memory");
+  }
+}
+
+// sums (16 x 8) += a (16 x 16) * b (16 x 8), by one warp.
+template <class T>
+__device__ void mma(float (&sums)[4], const unsigned (&a)[4], unsigned b0, unsigned b1) {
+#define MMA(TYPE)                                                                  \
+  asm("mma.sync.aligned.m16n8k16.row.col.f32." TYPE "." TYPE ".f32 "               \
+      "{%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};"            \
+      : "+f"(sums[0]), "+f"(sums[1]), "+f"(sums[2]), "+f"(sums[3])                 \
+      : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "r"(b0), "r"(b1))
+  if constexpr (IS_BFLOAT<T>) MMA("bf16"); else MMA("f16");
+#undef MMA
+}
+
+// Each warp sums WM x WN elements of C over its group's share of k, 32 terms at a time.
+template <class S, int WM, int WN>
+struct WarpProducts {
+  static constexpr int DOWN = S::BM / WM, ACROSS = S::BN / WN;
+  static constexpr int GROUPS = THREADS / 32 / (DOWN * ACROSS);
+  static_assert(S::BK % (32 * GROUPS) == 0);
+
+  const int warp = threadIdx.x / 32, lane = threadIdx.x % 32;
+  const int row = warp % DOWN * WM, column = warp / DOWN % ACROSS * WN;
+  const int group = warp / (DOWN * ACROSS);
+  float sums[WM / 16][WN / 8][4] = {};
+
+  __device__ void multiply(const typename S::Stage& stage) {
+    const int block = lane / 8;
+#pragma unroll
+    for (int first = 0; first < S::BK; first += 32 * GROUPS) {
+      const int l = first + 32 * group;
+      unsigned a[4], b[WN / 8][4];
+#pragma unroll
+      for (int j = 0; j < WN / 8; ++j) load_blocks(b[j], stage.b, column + 8 * j, l + 8 * block);
+#pragma unroll
+      for (int half = 0; half < 2; ++half) {
+#pragma unroll
+        for (int i = 0; i < WM / 16; ++i) {
+          load_blocks(a, stage.a, row + 16 * i + block % 2 * 8, l + 16 * half + block / 2 * 8);
+#pragma unroll
+          for (int j = 0; j < WN / 8; ++j) {
+            mma<typename S::Element>(sums[i][j], a, b[j][2 * half], b[j][2 * half + 1]);
+          }
+        }
+      }
+    }
+  }
+
+  __device__ void spill(typename S::Sums* target) const {
+    const int y = row + lane / 4, x = column + lane % 4 * 2;
+#pragma unroll
+    for (int i = 0; i < WM / 16; ++i)
+      for (int j = 0; j < WN / 8; ++j)
+        for (int e = 0; e < 4; ++e)
+          target[group][y + 16 * i + e / 2 * 8][x + 8 * j + e % 2] = sums[i][j][e];
+  }
+};
+
+template <class S, int WM, int WN, class T = typename S::Element>
+__global__ void __launch_bounds__(THREADS, 2)
+tensor_core(Matrix<T> a, Matrix<T> b, Output<T> out, Work work) {
+  await_previous_kernel();
+  multiply_tiles<S, WarpProducts<S, WM, WN>>(a, b, out, work);
+}
