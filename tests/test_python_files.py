@@ -2,6 +2,7 @@
 
 import functools
 import importlib
+import pickle
 import subprocess
 import sys
 import threading
@@ -125,6 +126,12 @@ def test_function_loads_where_its_module_cannot_be_imported(function, tmp_path):
     kernel = read_function(function, "mine")
     assert (kernel.name, kernel.path, kernel.guessed_backend) == ("mine", None, "cpu")
     assert call_elsewhere(kernel, tmp_path) == 106
+
+
+def test_function_keeps_its_file_name_for_tracebacks():
+    loaded = pickle.loads(read_function(shifted, "mine").pickled)
+    assert loaded is not shifted
+    assert loaded.__code__.co_filename == __file__
 
 
 def test_function_takes_along_the_local_modules_that_it_uses(tmp_path, monkeypatch):

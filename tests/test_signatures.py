@@ -351,6 +351,17 @@ def test_broken_code_is_left_to_the_compiler(read, text):
     assert (found.name, found.dtypes) == ("k.cu", ("float32",))
 
 
+def test_kernels_of_a_library_are_not_the_users(read, tmp_path):
+    (tmp_path / "library.h").write_text("typedef half real;\n" + kernel(name="theirs"))
+    (found,) = read("#include <library.h>\nvoid run(real *a, real *b, real *c, int n) {}")
+    assert (found.entry, found.kind, found.dtypes) == ("run", "host", ("float16",))
+
+
+def test_long_comment_does_not_hide_the_kernel(read):
+    (found,) = read("// A line of the licence.\n" * 30_000 + kernel())
+    assert found.entry == "gemm"
+
+
 def test_macros_that_explode_are_refused(read):
     macros = "".join(f"#define X{i + 1} X{i} X{i} X{i} X{i}\n" for i in range(30))
     with pytest.raises(BadInput, match="macros expand past the limit"):

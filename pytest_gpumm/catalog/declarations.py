@@ -5,10 +5,12 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 
+from ..errors import BadInput
 from .header import split
 from .preprocessor import IDENTIFIER, Code, Preprocessor, closing
 
 MAX_DECLARATION = 20_000  # Characters. Anything longer is a table of data.
+MAX_DECLARATIONS = 300_000
 MAX_SCOPES = 16
 MAX_SEARCHED = 200_000  # Characters of a body in which to look for hints.
 
@@ -62,6 +64,10 @@ class Declarations:
     constants: dict[str, str] = field(default_factory=dict)
     broken: bool = False  # Its brackets do not match, which a compiler explains better.
 
+    @cached_property
+    def kernels(self) -> list[Function]:
+        return [function for function in self.functions if function.is_kernel]
+
 
 def read_declarations(path: Path, preprocessor: Preprocessor) -> Declarations:
     scanner = _Scanner(Declarations(preprocessor))
@@ -92,6 +98,7 @@ class _Scanner:
 
     def __init__(self, found: Declarations) -> None:
         self.found = found
+        self.count = 0
         self.scopes: list[str] = []
         self.head: list[str] = []  # The declaration so far.
         self.body: list[str] = []
@@ -111,7 +118,9 @@ class _Scanner:
                 end, position = mark.span() if mark else (len(text), len(text))
                 piece = text[start:end]
                 first_line = line + piece.count("\n", 0, len(piece) - len(piece.lstrip()))
-                self._take(Code(piece, code.path, first_line), mark[0] if mark else "", expanded)
+                self._take(
+                    code._replace(text=piece, line=first_line), mark[0] if mark else "", expanded
+                )
             line += text.count("\n", start, position)
 
     def finish(self) -> Declarations:
@@ -120,24 +129,32 @@ class _Scanner:
         return self.found
 
     def _take(self, piece: Code, mark: str, expanded: bool) -> None:
-        text = piece.text
+        self.count += 1
+        if self.count > MAX_DECLARATIONS:
+            raise BadInput(f"it has more than the limit of {MAX_DECLARATIONS:,} declarations")
+        text = piece.text.strip()
+        if len(text) > MAX_DECLARATION:
+            text = " ".join(text.split())
+            text = text if len(text) <= MAX_DECLARATION else "data"
         if not self.head and "=" in text and "template" not in text:
             self.found.constants |= constants_in(text)  # Unexpanded, to suit every variant.
         if not expanded:
             text = self.found.preprocessor.expand(text)
-            if text is not piece.text and _PUNCTUATION.search(text):
+            if _PUNCTUATION.search(text):
                 self.feed(piece._replace(text=text + mark), expanded=True)
                 return
         if text.strip():
             self.head.append(text)
-        if not mark:
-            return
+        if mark:
+            self._end(mark, piece)
+
+    def _end(self, mark: str, piece: Code) -> None:
         head, self.head = " ".join(self.head), []
         if head.count("(") != head.count(")"):
             self.found.broken = True
-        head = undecorated(head) if len(head) <= MAX_DECLARATION else ""
+        head = undecorated(head) if len(head) <= MAX_DECLARATION else "data"
         if mark == "{":
-            self._open(head, f"{piece.path}:{piece.line}")
+            self._open(head, piece)
         elif mark == ";":
             self._declare(head)
         elif self.scopes:
@@ -145,14 +162,14 @@ class _Scanner:
         else:
             self.found.broken = True
 
-    def _open(self, head: str, place: str) -> None:
+    def _open(self, head: str, piece: Code) -> None:
         namespace = _NAMESPACE.fullmatch(head)
         if namespace or not head:  # Nothing is left of `extern "C"`.
             self.scopes.append(namespace[1] if namespace else "")
             return
         self.depth, self.opener = 1, head
-        self.function = _function(head, self.scopes[:MAX_SCOPES], place)
-        if self.function:
+        self.function = _function(head, self.scopes[:MAX_SCOPES], f"{piece.path}:{piece.line}")
+        if self.function and not piece.library:
             self.found.functions.append(self.function)
 
     def _skip_body(self, text: str, start: int) -> int:

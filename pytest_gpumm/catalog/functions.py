@@ -3,6 +3,8 @@
 import dis
 import functools
 import inspect
+import io
+import marshal
 import sys
 import sysconfig
 from collections.abc import Callable, Iterator
@@ -17,6 +19,7 @@ import cloudpickle
 from ..errors import BadInput
 
 MAX_OBJECTS = 10_000
+_JIT_OPTIONS = ("do_not_specialize", "do_not_specialize_on_alignment", "debug", "noinline")
 # These may be installed from a checkout, and still cannot travel by value.
 _LIBRARIES = ("pytest_gpumm", "numpy", "cupy", "cupyx", "pyopencl", "torch", "triton")
 
@@ -44,8 +47,7 @@ def modules_used(function: Callable[..., Any]) -> set[str]:
         if id(thing) in seen:
             continue
         seen[id(thing)] = thing
-        name = thing.__name__ if isinstance(thing, ModuleType) else getattr(thing, "__module__", "")
-        name = name if isinstance(name, str) else ""
+        name = _module_name(thing)
         modules.add(name)
         if isinstance(thing, ModuleType | type) and _is_users(name):
             pending += [value for key, value in vars(thing).items() if key != "__builtins__"]
@@ -73,12 +75,32 @@ def pickled(function: Callable[..., Any], modules: set[str]) -> bytes:
             cloudpickle.register_pickle_by_value(sys.modules[name])
             stack.callback(cloudpickle.unregister_pickle_by_value, sys.modules[name])
         try:
-            return cloudpickle.dumps(function)
+            _Pickler(file := io.BytesIO()).dump(function)
+            return file.getvalue()
         except Exception as error:  # Objects refuse to be pickled in any way they like.
             raise BadInput(
                 f"cannot send the function to the worker process: {error}. Create that object "
                 "inside the function, or move the kernel to a file of its own."
             ) from None
+
+
+class _Pickler(cloudpickle.Pickler):
+    def reducer_override(self, thing: Any) -> Any:
+        kind = type(thing)
+        if kind is CodeType:  # cloudpickle drops its file's name, which tracebacks and Triton need.
+            return marshal.loads, (marshal.dumps(thing),)
+        # A Triton kernel holds locks and compiled code, so the worker decorates it anew.
+        if kind.__name__ == "JITFunction" and kind.__module__.startswith("triton"):
+            options = {key: getattr(thing, key) for key in _JIT_OPTIONS if hasattr(thing, key)}
+            return functools.partial(kind, **options), (thing.fn,)
+        return super().reducer_override(thing)
+
+
+def _module_name(thing: object) -> str:
+    if isinstance(thing, ModuleType):
+        return thing.__name__
+    owner = thing if inspect.isroutine(thing) or inspect.isclass(thing) else type(thing)
+    return str(getattr(owner, "__module__", ""))
 
 
 def _is_users(name: str) -> bool:

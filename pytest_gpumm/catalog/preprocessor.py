@@ -33,6 +33,7 @@ class Code(NamedTuple):
     text: str
     path: Path
     line: int
+    library: bool  # Reached through an include in angle brackets.
 
 
 class Preprocessor:
@@ -43,7 +44,7 @@ class Preprocessor:
         self._included: set[Path] = set()
         self._produced = 0
 
-    def code(self, path: Path, depth: int = 0) -> Iterator[Code]:
+    def code(self, path: Path, depth: int = 0, library: bool = False) -> Iterator[Code]:
         """The stretches of live code, unexpanded. `macros` is up to date at each of them."""
         if path.resolve() in self._included or depth > MAX_NESTING:
             return
@@ -55,14 +56,15 @@ class Preprocessor:
             live = not branches or branches[-1] == "live"
             before = text[position : found.start()]
             if live and not before.isspace():
-                yield Code(before.replace("\\\n", " \n"), path, line)
+                yield Code(before.replace("\\\n", " \n"), path, line, library)
             line += before.count("\n")
             name, rest = found[1], found[2].replace("\\\n", " ").strip()
             if name.startswith(("if", "el", "endif")):
                 self._branch(branches, name, rest)
             elif live and name == "include":
-                if included := find_include(self._expand(rest, ()), path, self._folders):
-                    yield from self.code(included, depth + 1)
+                written = rest if rest.startswith(("<", '"')) else self.expand(rest)
+                if included := find_include(written, path, self._folders):
+                    yield from self.code(included, depth + 1, library or written[0] == "<")
             elif live and name == "define":
                 self._define(rest, f"{path}:{line}")
             elif live and name == "undef":

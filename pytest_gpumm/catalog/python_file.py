@@ -9,7 +9,7 @@ from ..errors import BadInput
 from ..model import OPS, Kernel
 from .constants import Constants
 from .header import Header
-from .source import parse_python, read_source
+from .source import imports, parse_python, read_source
 from .text import located, unknown_identifier
 
 _BACKEND_OF_MODULE = {"cupy": "cuda", "torch": "cuda", "triton": "cuda", "pyopencl": "opencl"}
@@ -34,7 +34,7 @@ class PythonFile:
     def __init__(self, base: Kernel, header: Header, op: str) -> None:
         trees = [parse_python(read_source(file)) for file in base.files if file.suffix == ".py"]
         self.tree, self.header, self.ops = trees[0], header, header["op"] or (op,)
-        self.modules = {module for tree in trees if tree for module in _imports(tree)}
+        self.modules = {module for tree in trees if tree for module in _modules(tree)}
         if not self.tree:
             self.modules.update(_IMPORT.findall(read_source(base.files[0])))
 
@@ -77,6 +77,8 @@ def _top_level(node: ast.AST) -> Iterator[ast.AST]:
     pending = [node]
     for parent in pending:
         for child in ast.iter_child_nodes(parent):
+            if isinstance(child, ast.expr):
+                continue
             if isinstance(child, ast.If) and "__main__" in _strings(child.test):
                 continue
             yield child
@@ -94,9 +96,10 @@ def _bound_names(node: ast.AST) -> list[str]:
             return [name]
         case ast.ImportFrom(names=aliases):
             return [alias.asname or alias.name for alias in aliases]
-        case ast.Assign() | ast.AnnAssign():
-            names = (child for child in ast.walk(node) if isinstance(child, ast.Name))
-            return [name.id for name in names if isinstance(name.ctx, ast.Store)]
+        case ast.Name(id=name) | ast.AnnAssign(target=ast.Name(id=name)):
+            return [name]
+        case ast.Assign(targets=targets) | ast.Tuple(elts=targets):
+            return [name for target in targets for name in _bound_names(target)]
     return []
 
 
@@ -110,9 +113,9 @@ def _may_be_entry(function: ast.FunctionDef) -> bool:
     return True
 
 
-def _imports(tree: ast.Module) -> Iterator[str]:
-    for node in ast.walk(tree):
+def _modules(tree: ast.Module) -> Iterator[str]:
+    for node in imports(tree):
         if isinstance(node, ast.Import):
             yield from (alias.name.partition(".")[0] for alias in node.names)
-        elif isinstance(node, ast.ImportFrom) and node.module and not node.level:
+        elif node.module and not node.level:
             yield node.module.partition(".")[0]

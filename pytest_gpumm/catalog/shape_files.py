@@ -17,7 +17,7 @@ MAX_SHAPES = 100_000
 MAX_ROW_LENGTH = 65_536
 MAX_TITLE_LINES = 100
 
-_LINE = re.compile(r"^(?![^\S\n]*+$).++", re.MULTILINE)
+_LINE = re.compile(r"[^\n]++")
 # A spreadsheet's #REF! is a value. A spreadsheet also puts quotes around a comment.
 _COMMENT = re.compile(r'\s*+(?:#(?!N/A|[A-Z/0]++[!?])|//|"#.*"[,;\s]*+$(?<!\d"))')
 _TRAILING_COMMENT = re.compile(r"\s(?:#|//).*")
@@ -68,6 +68,10 @@ class _Reader:
 
 
 class _LineReader(_Reader):
+    def __init__(self, text: str, sums: bool) -> None:
+        super().__init__(text, sums)
+        self.known: set[str] = set()  # Lines that were read under the current header.
+
     def rows(self) -> Iterator[Row]:
         start, separator = self._find_header()
         if not separator:
@@ -82,10 +86,18 @@ class _LineReader(_Reader):
 
     def _lines(self) -> Iterator[str]:
         for found in _LINE.finditer(self.text):
+            if (line := found[0]) in self.known:  # A trace repeats a few shapes millions of times.
+                continue
+            if line.isspace():
+                continue
             self.position = found.start()
-            if found.end() - found.start() > MAX_ROW_LENGTH:
+            if len(line) > MAX_ROW_LENGTH:
                 raise BadInput(f"the line is over the limit of {MAX_ROW_LENGTH:,} characters")
-            yield found[0]
+            yield line
+
+    def _remember(self, line: str) -> None:
+        if len(self.known) < MAX_SHAPES and line.count('"') % 2 == 0:
+            self.known.add(line)
 
     def _find_header(self) -> tuple[int, str]:
         """Where the header starts and what separates its columns, or "" if there is none."""
@@ -117,6 +129,7 @@ class _LineReader(_Reader):
         assert columns, "_find_header has seen them"
         width = 0  # Of the first row.
         for line in lines:
+            self._remember(line)
             if _COMMENT.match(line):
                 self._note_comment(line, columns, separator)
                 continue
@@ -129,6 +142,7 @@ class _LineReader(_Reader):
                 if not (next_table := self._columns(cells)):
                     raise
                 columns, width = next_table, 0
+                self.known.clear()
 
     def _note_comment(self, line: str, columns: Columns, separator: str) -> None:
         """In a first column of names, "#1" could be a name as well as the start of a comment."""
@@ -139,6 +153,7 @@ class _LineReader(_Reader):
     def _list(self) -> Iterator[Row]:
         order = "mnk"
         for line in self._lines():
+            self._remember(line)
             line = line.strip()
             if _COMMENT.match(line) or _ORDER.fullmatch(line):
                 order = self._order(line, order)
@@ -151,6 +166,7 @@ class _LineReader(_Reader):
         found = _ORDER.search(line)
         if found and (stated := "".join(found.group(1, 3, 4)).lower()) != order:
             self.notes[:] = [f"read the sizes in the order {', '.join(stated)}, as the file says"]
+            self.known.clear()
             return stated
         return order
 

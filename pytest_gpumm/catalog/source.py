@@ -6,6 +6,7 @@ import os
 import re
 import warnings
 from collections.abc import Iterable, Iterator, Sequence
+from functools import lru_cache
 from pathlib import Path
 
 from .text import read_text
@@ -24,6 +25,7 @@ _COMMENT_OR_LITERAL = re.compile(
     re.DOTALL | re.VERBOSE,
 )
 _STRUCTURE = str.maketrans("{};", "   ")
+_PYTHON_STRING = re.compile(r"""#.*|(["'])([^"'\n]*+)\1""")
 _INCLUDE = re.compile(r'^[ \t]*+#[ \t]*+include[ \t]*+(["<][^">\n]*+[">])', re.MULTILINE)
 
 
@@ -78,6 +80,7 @@ def find_include(written: str, includer: Path, folders: Sequence[Path]) -> Path 
     return next(_existing(folder / written[1:-1] for folder in searched), None)
 
 
+@lru_cache(maxsize=4)
 def parse_python(text: str) -> ast.Module | None:
     """None for broken code, which the worker will report in Python's own words."""
     try:
@@ -87,6 +90,16 @@ def parse_python(text: str) -> ast.Module | None:
         return None
 
 
+def imports(tree: ast.AST) -> Iterator[ast.Import | ast.ImportFrom]:
+    """At any depth. Unlike ast.walk this passes over expressions, which are most of a tree."""
+    nodes = [tree]
+    for node in nodes:
+        if isinstance(node, ast.Import | ast.ImportFrom):
+            yield node
+        for block in ("body", "orelse", "handlers", "finalbody", "cases"):
+            nodes += getattr(node, block, ())
+
+
 def _includes(file: Path, folders: Sequence[Path]) -> Iterator[Path]:
     for written in dict.fromkeys(_INCLUDE.findall(without_comments(read_source(file)))):
         if found := find_include(written, file, folders):
@@ -94,18 +107,18 @@ def _includes(file: Path, folders: Sequence[Path]) -> Iterator[Path]:
 
 
 def _python_uses(file: Path) -> Iterator[Path]:
-    tree = parse_python(read_source(file))
-    for node in ast.walk(tree) if tree else ():
+    text = read_source(file)
+    tree = parse_python(text)
+    for node in imports(tree) if tree else ():
         if isinstance(node, ast.Import):
             for alias in node.names:
                 yield from _module_files(file.parent, alias.name)
-        elif isinstance(node, ast.ImportFrom):
+        else:
             folder = file.parent.joinpath(*[".."] * (node.level - 1))
             for alias in node.names:
                 yield from _module_files(folder, f"{node.module or ''}.{alias.name}".lstrip("."))
-        elif isinstance(node, ast.Constant) and isinstance(node.value, str):
-            name = node.value
-            yield from _existing([file.parent / name] if name.endswith(SOURCE_SUFFIXES) else [])
+    names = dict.fromkeys(name for _, name in _PYTHON_STRING.findall(text))
+    yield from _existing(file.parent / name for name in names if name.endswith(SOURCE_SUFFIXES))
 
 
 def _module_files(folder: Path, dotted: str) -> Iterator[Path]:

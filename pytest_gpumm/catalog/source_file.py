@@ -89,9 +89,8 @@ class SourceFile:
         return macros
 
     def _candidates(self, declarations: Declarations) -> list[Function]:
-        kernels = [function for function in declarations.functions if function.is_kernel]
-        if kernels or self.path.suffix == ".cl":
-            return kernels
+        if declarations.kernels or self.path.suffix == ".cl":
+            return declarations.kernels
         return [
             function
             for function in declarations.functions
@@ -110,16 +109,21 @@ class SourceFile:
                 f"{self.path}: it has more than {MAX_FUNCTIONS:,} kernels. "
                 "Choose with `// gpumm: entry = ...`."
             )
-        kernels, refusals = {}, []
+        kernels, refusals, malformed = {}, [], False
         for function in candidates:
             try:
                 kernel = self._kernel(base, function, function.name, declarations)
             except BadInput as error:
                 refusals.append(str(error))
                 continue
+            except Malformed:
+                malformed = True
+                continue
             if function.name in kernels:
                 raise _overloaded(function)
             kernels[function.name] = kernel
+        if not kernels and malformed:
+            raise Malformed
         if not kernels:
             raise BadInput("\n".join(list(dict.fromkeys(refusals))[:5]))
         return kernels
