@@ -16,6 +16,7 @@ class Failure(Exception):
     """The case fails. Its text starts with the prefix of its kind."""
 
     prefix = ""
+    role = "kernel"  # Whose fault it is; see `deadline.Phase`.
 
     def __str__(self) -> str:
         return f"{self.prefix}: {self.args[0]}"

@@ -13,6 +13,8 @@ DTYPES = tuple(ITEMSIZE)
 LAYOUTS = ("nn", "nt", "tn", "tt")
 COLUMN_MAJOR = "col"  # The layout in which A, B and also C are stored transposed.
 PRECISIONS = ("full", "tf32", "float16")
+CPU_BASES = ("cpu/loops", "cpu/numpy")  # What a "GPU speed-up" is measured against.
+PLAIN_TIMER = "plain events"  # For a kernel that waits for the device; the host's time counts too.
 
 
 class Shape(NamedTuple):
@@ -132,6 +134,9 @@ class Kernel:
     def __str__(self) -> str:
         return self.name
 
+    def __hash__(self) -> int:
+        return hash((self.name, self.source_hash))  # Far quicker than hashing every field.
+
     @property
     def takes_beta(self) -> bool:
         return any(argument.value == "beta" for argument in self.arguments)
@@ -188,6 +193,27 @@ class Case:
     problem: Problem
     cache: str = "warm"
     test: str = ""  # A user's test with its own parameters; empty in the bundled suite.
+    is_vendor: bool = False
+
+    @property
+    def info(self) -> dict[str, Any]:
+        """The part of `extra_info` that names the case."""
+        problem, device = self.problem, self.device
+        return {
+            "kernel": self.kernel.name,
+            "op": problem.op,
+            "device": str(device),
+            "backend": device.backend,
+            "device_name": device.model,
+            "dtype": problem.dtype,
+            "out_dtype": problem.out_dtype,
+            "precision": problem.precision,
+            "layout": problem.layout,
+            "shape": str(problem.shape),
+            "cache": self.cache,
+            "test": self.test,
+            "is_vendor": self.is_vendor,
+        }
 
     @property
     def id(self) -> str:
@@ -196,6 +222,27 @@ class Case:
         parts = [p.op, self.kernel.name, device.backend, device.model, p.dtype, p.out_dtype]
         parts += [p.precision, p.layout, str(p.shape), self.cache]
         return "::".join((*parts, self.test) if self.test else parts)
+
+
+@dataclass(frozen=True)
+class Effort:
+    """After `rounds`, sampling stops when the median has this `precision` or `seconds` are up."""
+
+    rounds: int = 10
+    precision: float = 0.0025
+    seconds: float = 0.12
+
+
+@dataclass(frozen=True)
+class Job:
+    """What a worker is asked to do with a case."""
+
+    case: Case
+    vendor: Kernel | None = None  # Timed in turns with it, as is the reference.
+    reference: Kernel | None = None  # The same kernel at a git ref.
+    effort: Effort | None = Effort()  # None: check only.
+    transfers: bool = False
+    seed: int = 0
 
 
 @dataclass(frozen=True)
@@ -236,9 +283,7 @@ class Record:
 
     id: str
     outcome: Literal["passed", "failed", "skipped"]
-    # The `extra_info`. Without a result it has only what names the case: kernel, op, device,
-    # backend, device_name, dtype, out_dtype, precision, layout, shape, cache, test and is_vendor.
-    info: Mapping[str, Any]
+    info: Mapping[str, Any]  # The result's `extra_info`, or without a result `Case.info`.
     samples: tuple[float, ...] = ()  # A case that failed as slower has them too.
     message: str = ""  # Why it failed or was skipped.
     verdicts: tuple[Verdict, ...] = ()

@@ -147,6 +147,23 @@ class Backend(ABC):
         """The matrix as a PyTorch tensor that shares its memory."""
         raise CannotRun(f"PyTorch has no tensors on {self.device.backend}")
 
+    @classmethod
+    def of(cls, array: Array) -> "Backend":
+        """The back end on which a caller's own array lives, or TypeError."""
+        raise TypeError(f"the back end {cls.__name__} has no arrays that a caller could pass")
+
+    def span(self, array: Array) -> Span:
+        """The memory of a caller's contiguous array."""
+        raise NotImplementedError
+
+    def empty(self, shape: tuple[int, int], dtype: np.dtype, transposed: bool) -> Array:
+        nbytes = shape[0] * shape[1] * dtype.itemsize
+        return self.array(Matrix(Span(self.allocate(nbytes), 0, nbytes), shape, dtype, transposed))
+
+    def stream(self) -> int:
+        """The handle that a host function gets."""
+        return 0
+
     def require(self, dtype: str) -> None:  # noqa: B027
         """Raise CannotRun if the device lacks this type."""
 
@@ -168,3 +185,9 @@ class Backend(ABC):
 
 def to_host(array: Array) -> np.ndarray:
     return array if isinstance(array, np.ndarray) else array.get()
+
+
+def check_type(array: Array, kind: type) -> None:
+    if not isinstance(array, kind):
+        wanted, given = (f"{t.__module__}.{t.__name__}" for t in (kind, type(array)))
+        raise TypeError(f"this kernel takes a {wanted}, not a {given}")

@@ -4,7 +4,7 @@ import platform
 import re
 import time
 from collections.abc import Sequence
-from functools import cached_property
+from functools import cache, cached_property
 from pathlib import Path
 from types import ModuleType
 from typing import Any
@@ -14,7 +14,7 @@ import psutil
 
 from ..compilers import cc
 from ..model import Device, Kernel
-from .base import Array, Backend, Call, Matrix, Program, Span
+from .base import Array, Backend, Call, Matrix, Program, Span, check_type
 from .host_function import host_program
 from .tensors import as_tensor
 
@@ -30,6 +30,14 @@ class Cpu(Backend):
         memory = psutil.virtual_memory().total
         driver = f"NumPy {np.__version__}"
         return [Device("cpu", 0, _processor(), False, memory, uid="cpu", driver=driver)]
+
+    @classmethod
+    def of(cls, array: Array) -> Backend:
+        check_type(array, np.ndarray)
+        return _host()
+
+    def span(self, array: np.ndarray) -> Span:
+        return Span(array.ravel("K").view(np.uint8), 0, array.nbytes)
 
     def allocate(self, nbytes: int) -> np.ndarray:
         padded = np.empty(nbytes + ALIGNMENT, np.uint8)
@@ -79,6 +87,11 @@ class Cpu(Backend):
     @cached_property
     def _evictor(self) -> np.ndarray:
         return np.zeros(LARGER_THAN_CACHES, np.uint8)
+
+
+@cache
+def _host() -> Cpu:
+    return Cpu(Cpu.discover()[0])
 
 
 def _bytes(span: Span) -> Any:

@@ -9,7 +9,7 @@ import tempfile
 import uuid
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager, nullcontext
-from functools import cached_property
+from functools import cache, cached_property
 from pathlib import Path
 from types import ModuleType
 from typing import Any
@@ -23,7 +23,19 @@ from ..compilers.cubin import Cubin
 from ..errors import CannotRun, CompileError, LaunchError
 from ..model import Device, Kernel
 from . import cuda_launch, nvml
-from .base import HOLD_SECONDS, Array, Backend, Call, Hold, Launch, Limits, Matrix, Program, Span
+from .base import (
+    HOLD_SECONDS,
+    Array,
+    Backend,
+    Call,
+    Hold,
+    Launch,
+    Limits,
+    Matrix,
+    Program,
+    Span,
+    check_type,
+)
 from .cuda_launch import Function
 from .host_function import host_program
 from .tensors import as_tensor
@@ -46,6 +58,24 @@ class Cuda(Backend):
         except runtime.CUDARuntimeError as error:
             name = str(error).split(":")[0]
             raise CannotRun(f"no NVIDIA GPU with a driver that suits CuPy ({name})") from None
+
+    @classmethod
+    def of(cls, array: Array) -> Backend:
+        check_type(array, cupy.ndarray)
+        if array.device.id != (current := runtime.getDevice()):
+            raise ValueError(
+                f"the array is on cuda:{array.device.id}, and cuda:{current} is current"
+            )
+        return _opened(current)
+
+    def span(self, array: cupy.ndarray) -> Span:
+        return Span(array, 0, array.nbytes)
+
+    def empty(self, shape: tuple[int, int], dtype: np.dtype, transposed: bool) -> cupy.ndarray:
+        return cupy.empty(shape, dtype, order="F" if transposed else "C")
+
+    def stream(self) -> int:
+        return cupy.cuda.get_current_stream().ptr
 
     def allocate(self, nbytes: int) -> cupy.ndarray:
         # Not from the pool, whose rounding would hide a stray access from compute-sanitizer.
@@ -205,6 +235,11 @@ def _facts(functions: Collection[Function]) -> dict[str, Any]:
         "shared_memory": max(function.shared for function in functions),
         "compiler": max(function.compiler for function in functions),
     }
+
+
+@cache
+def _opened(index: int) -> Cuda:
+    return Cuda(_describe(index))
 
 
 def _describe(index: int) -> Device:

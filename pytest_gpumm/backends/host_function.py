@@ -27,5 +27,7 @@ def host_program(function: Any, compiler: str, after: Callable[[], None] | None 
 
 
 def as_ctypes(value: np.generic | np.ndarray) -> Any:
-    ctype: Any = ctypes.c_uint16 if value.itemsize == 2 else np.ctypeslib.as_ctypes_type(value.dtype)
+    ctype: Any = (
+        ctypes.c_uint16 if value.itemsize == 2 else np.ctypeslib.as_ctypes_type(value.dtype)
+    )
     return ctype.from_buffer_copy(value.tobytes())

@@ -6,7 +6,7 @@ import time
 import uuid
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, nullcontext, suppress
-from functools import cached_property
+from functools import cache, cached_property
 from types import ModuleType
 from typing import Any
 
@@ -19,7 +19,19 @@ from ..deadline import phase
 from ..errors import CannotRun, LaunchError
 from ..model import Device, Kernel
 from . import BACKENDS, backend_class, opencl_launch
-from .base import HOLD_SECONDS, Array, Backend, Call, Hold, Launch, Limits, Matrix, Program, Span
+from .base import (
+    HOLD_SECONDS,
+    Array,
+    Backend,
+    Call,
+    Hold,
+    Launch,
+    Limits,
+    Matrix,
+    Program,
+    Span,
+    check_type,
+)
 
 CL_DEVICE_UUID_KHR = 0x106A
 LARGER_THAN_CACHES = 256 << 20
@@ -29,31 +41,32 @@ EXTENSIONS = {"float64": "cl_khr_fp64"}
 class OpenCL(Backend):
     timer = "markers on a held queue"
 
-    def __init__(self, device: Device) -> None:
+    def __init__(self, device: Device, queue: cl.CommandQueue | None = None) -> None:
         super().__init__(device)
-        self._device = list(_devices().values())[device.index]
-        self._context = cl.Context([self._device])
-        profiling = cl.command_queue_properties.PROFILING_ENABLE
-        self.queue = cl.CommandQueue(self._context, properties=profiling)
-        self.xp = _array_library(device)
+        if queue is None:
+            context = cl.Context([list(_devices().values())[device.index]])
+            profiling = cl.command_queue_properties.PROFILING_ENABLE
+            queue = cl.CommandQueue(context, properties=profiling)
+            self.xp = _array_library(device)
+        self.queue, self._context, self._device = queue, queue.context, queue.device
 
     @staticmethod
     def discover() -> list[Device]:
         if not (found := _devices()):
             raise CannotRun(f"no OpenCL driver: {BACKENDS['opencl'].install}")
-        return [
-            Device(
-                "opencl",
-                index,
-                " ".join(device.name.split()),
-                is_gpu=not _is_cpu(device),
-                # PoCL states a fraction of the host's memory, and another one on each start.
-                memory=psutil.virtual_memory().total if _is_cpu(device) else device.global_mem_size,
-                uid=uid,
-                driver=device.driver_version,
-            )
-            for index, (uid, device) in enumerate(found.items())
-        ]
+        if list(found) == ["cpu"]:
+            _try_compiler(found["cpu"])
+        return [_describe(device, index, uid) for index, (uid, device) in enumerate(found.items())]
+
+    @classmethod
+    def of(cls, array: Array) -> Backend:
+        check_type(array, cl_array.Array)
+        if array.queue is None or array.offset:
+            raise ValueError("the array must have a queue, and start where its buffer starts")
+        return _opened(array.queue)
+
+    def span(self, array: cl_array.Array) -> Span:
+        return Span(array.base_data, 0, array.nbytes)
 
     def require(self, dtype: str) -> None:
         if dtype in EXTENSIONS and EXTENSIONS[dtype] not in self._device.extensions:
@@ -187,6 +200,18 @@ class OpenCL(Backend):
         return self.allocate(LARGER_THAN_CACHES)
 
 
+@cache
+def _opened(queue: cl.CommandQueue) -> OpenCL:
+    return OpenCL(_describe(queue.device, 0, _uid(queue.device, 0)), queue)
+
+
+def _describe(device: cl.Device, index: int, uid: str) -> Device:
+    # PoCL states a fraction of the host's memory, and another one on each start.
+    memory = psutil.virtual_memory().total if _is_cpu(device) else device.global_mem_size
+    model, driver = " ".join(device.name.split()), device.driver_version
+    return Device("opencl", index, model, not _is_cpu(device), memory, uid, driver=driver)
+
+
 def _devices() -> dict[str, cl.Device]:
     """Each physical device once, GPUs first. A card or the CPU may have several drivers."""
     found: dict[str, cl.Device] = {}
@@ -196,6 +221,17 @@ def _devices() -> dict[str, cl.Device]:
                 for position, device in enumerate(platform.get_devices()):
                     found.setdefault(_uid(device, position), device)
     return dict(sorted(found.items(), key=lambda item: _is_cpu(item[1])))
+
+
+def _try_compiler(device: cl.Device) -> None:
+    """PoCL's wheel lists processors that are newer than its compiler, and then builds nothing."""
+    try:
+        cl.Program(cl.Context([device]), "__kernel void nothing() {}").build()
+    except cl.Error:
+        raise CannotRun(
+            f"the driver {device.driver_version} cannot compile for this CPU: "
+            "install a newer PoCL (on Debian: apt install pocl-opencl-icd)"
+        ) from None
 
 
 def _is_cpu(device: cl.Device) -> bool:

@@ -25,7 +25,9 @@ class Cubin(NamedTuple):
         return int(found[1]) if (found := re.search(pattern, self.log)) else 0
 
 
-def remembered(build: Callable[[], Cubin], path: Path, options: Sequence[str], key: object) -> Cubin:
+def remembered(
+    build: Callable[[], Cubin], path: Path, options: Sequence[str], key: object
+) -> Cubin:
     """The result of `build`, which runs only if the sources, the options or the key are new."""
     sources = [(file, file.read_bytes()) for file in local_files(path, options)]
     if any(_COMPUTED_INCLUDE.search(text) for _, text in sources):

@@ -1,0 +1,1 @@
+"""Is it slower? Against a stored baseline, or against the kernel at a git ref."""

@@ -1,0 +1,40 @@
+"""The pytest plugin. Without --gpu-bench it adds options and fixtures, and imports nothing more."""
+
+import pytest
+
+from .fixtures import (
+    _gpu_slot,
+    gpu_bench,
+    gpu_device,
+    gpu_dtype,
+    gpu_kernel,
+    gpu_layout,
+    gpu_op,
+    gpu_shape,
+)
+from .options import NEED_A_RUN, pytest_addoption
+
+__all__ = [
+    "_gpu_slot",
+    "gpu_bench",
+    "gpu_device",
+    "gpu_dtype",
+    "gpu_kernel",
+    "gpu_layout",
+    "gpu_op",
+    "gpu_shape",
+    "pytest_addoption",
+]
+
+
+@pytest.hookimpl(tryfirst=True)  # pytest-benchmark and pytest-xdist read what this sets.
+def pytest_configure(config: pytest.Config) -> None:
+    config.addinivalue_line(
+        "markers", "gpu_threshold(percent): how much slower this test may get before it fails."
+    )
+    if config.getoption("gpu_bench") and not config.getoption("help"):
+        from .start import start
+
+        start(config)
+    elif stray := [flag for flag in NEED_A_RUN if config.getoption(flag)]:
+        raise pytest.UsageError(f"{stray[0]} does nothing without --gpu-bench.")

@@ -1,0 +1,36 @@
+# `make bench` and `make test` need only Python 3.11 or later. ARGS goes to pytest.
+PYTHON ?= python3
+VENV ?= .venv
+
+# The newest CUDA that the driver runs: 12, 13, or nothing.
+CUDA := $(shell nvidia-smi 2>/dev/null | sed -n 's/.*CUDA[A-Z ]* Version: *\([0-9]*\).*/\1/p')
+CUDA_EXTRA := $(if $(CUDA),$(if $(filter 12,$(CUDA)),cuda12,cuda13))
+OPENCL_EXTRA := $(if $(wildcard /etc/OpenCL/vendors/*.icd),opencl,pocl)
+comma := ,
+
+.PHONY: bench test lint venv
+
+bench: venv
+	$(VENV)/bin/pytest --gpu-bench $(ARGS)
+
+test: $(VENV)/.dev
+	$(VENV)/bin/pytest $(ARGS)
+
+lint: $(VENV)/.dev
+	$(VENV)/bin/ruff check .
+	$(VENV)/bin/ruff format --check .
+	$(VENV)/bin/mypy
+
+venv: $(VENV)/.bench
+
+$(VENV)/.bench: pyproject.toml | $(VENV)/bin/pip
+	$(VENV)/bin/pip install --quiet -e '.[history,$(OPENCL_EXTRA)$(CUDA_EXTRA:%=$(comma)%)]'
+	touch $@
+
+# NVRTC compiles without a GPU, so the tests get it everywhere.
+$(VENV)/.dev: pyproject.toml | $(VENV)/bin/pip
+	$(VENV)/bin/pip install --quiet -e '.[dev,$(or $(CUDA_EXTRA),cuda13)]'
+	touch $@
+
+$(VENV)/bin/pip:
+	$(PYTHON) -m venv $(VENV)

@@ -1,0 +1,55 @@
+"""Which of the devices that were found a run uses."""
+
+from collections.abc import Mapping, Sequence
+
+from ..backends import BACKENDS
+from ..errors import BadInput, unknown
+from ..model import Device
+
+NO_GPU = "No GPU was found, so this runs on the CPU"
+
+Found = Mapping[str, list[Device] | str]  # For each back end its devices, or why it has none.
+
+
+def backend_of(name: str) -> str:
+    backend, colon, index = name.partition(":")
+    if backend not in BACKENDS or (colon and not (index.isascii() and index.isdigit())):
+        raise unknown("device", name, BACKENDS)
+    return backend
+
+
+def all_devices(found: Found) -> list[Device]:
+    return [device for devices in found.values() if isinstance(devices, list) for device in devices]
+
+
+def choose_devices(names: Sequence[str], found: Found) -> list[Device]:
+    if names:
+        return list(dict.fromkeys(device for name in names for device in named(name, found)))
+    devices = all_devices(found)
+    if any(device.is_gpu for device in devices):
+        return [device for device in devices if device.is_gpu or device.backend == "cpu"]
+    return devices
+
+
+def named(name: str, found: Found) -> list[Device]:
+    backend = backend_of(name)
+    devices = found.get(backend, "--gpu-device leaves it out")
+    if isinstance(devices, str):
+        raise BadInput(f"the device {name} is missing: {devices}.{_offer(found)}")
+    if name == backend:
+        return [device for device in devices if device.is_gpu] or devices
+    if chosen := [device for device in devices if f"{backend}:{device.index}" == name]:
+        return chosen
+    raise BadInput(f"the device {name} is missing. Did you mean {devices[-1]}?")
+
+
+def no_gpu_note(devices: Sequence[Device], found: Found) -> str:
+    if any(device.is_gpu for device in devices):
+        return ""
+    reasons = "; ".join(f"{name}: {why}" for name, why in found.items() if isinstance(why, str))
+    return NO_GPU + (f" ({reasons})." if reasons else ".")
+
+
+def _offer(found: Found) -> str:
+    devices = all_devices(found)
+    return f" Did you mean {devices[0] if devices else 'cpu'}?"

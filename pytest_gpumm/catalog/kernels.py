@@ -1,0 +1,114 @@
+"""Finding kernels by name, by glob and by path."""
+
+import glob
+import re
+from collections.abc import Sequence
+from dataclasses import replace
+from fnmatch import fnmatchcase
+from functools import cache
+from importlib import import_module
+from pathlib import Path
+
+from ..backends import BACKENDS
+from ..errors import BadInput, unknown
+from ..model import Kernel
+from .reader import SUFFIXES, read_kernels
+
+_SUFFIX = "|".join(re.escape(suffix) for suffix in SUFFIXES)
+_FILE = re.compile(
+    rf"(?P<path>.*?(?:{_SUFFIX}))(?::(?P<entry>[^\[\]]+))?(?P<variant>\[.*\])?", re.S
+)
+
+
+@cache
+def bundled_files() -> dict[str, Path]:
+    """By name. A source with a launcher of the same name belongs to that launcher."""
+    root = Path(import_module("pytest_gpumm.kernels").__path__[0]).resolve()
+    files = (path for backend in BACKENDS for path in sorted((root / backend).iterdir()))
+    found: dict[str, Path] = {}
+    for path in files:
+        name = f"{path.parent.name}/{path.stem}"
+        is_kernel = path.suffix in SUFFIXES and not path.name.startswith(("_", "."))
+        if is_kernel and (name not in found or path.suffix == ".py"):
+            found[name] = path
+    return found
+
+
+@cache
+def bundled(name: str) -> tuple[Kernel, ...]:
+    return read_kernels(bundled_files()[name], name, bundled=True)
+
+
+def bundled_for(backends: Sequence[str]) -> list[Kernel]:
+    names = (name for name in bundled_files() if name.partition("/")[0] in backends)
+    return [kernel for name in names for kernel in bundled(name)]
+
+
+def vendor(backend: str, sums: bool) -> Kernel:
+    return bundled(BACKENDS[backend].vendor if sums else f"{backend}/copy")[0]
+
+
+def is_bundled_glob(spec: str) -> bool:
+    return spec not in bundled_files() and any(fnmatchcase(name, spec) for name in bundled_files())
+
+
+def find_for_ops(
+    spec: str, folders: Sequence[Path], root: Path, ops: Sequence[str]
+) -> list[Kernel]:
+    """A source file's arguments bind to one operation, so it is read for each that it suits."""
+    if len(ops) <= 1:
+        return find_kernels(spec, folders, root, (*ops, "matmul")[0])
+    found: list[Kernel] = []
+    errors = []
+    for op in ops:
+        try:
+            kernels = find_kernels(spec, folders, root, op)
+        except BadInput as error:
+            errors.append(error)
+        else:
+            found += [k if k.ops or k.bundled else replace(k, ops=(op,)) for k in kernels]
+    if not found:
+        raise errors[0]
+    return list(dict.fromkeys(found))
+
+
+def find_kernels(spec: str, folders: Sequence[Path], root: Path, op: str) -> list[Kernel]:
+    """What a name, a path or a glob stands for. A path is tried from each of `folders`."""
+    if spec in bundled_files() or is_bundled_glob(spec):
+        names = [name for name in bundled_files() if fnmatchcase(name, spec)]
+        return [kernel for name in names for kernel in bundled(name)]
+    parts = _FILE.fullmatch(spec)
+    pattern, entry, variant = parts.groups("") if parts else (spec, "", "")
+    kernels = [
+        kernel
+        for path in _files(pattern, folders)
+        for kernel in read_kernels(path.resolve(), name_of(path, root), entry=entry, op=op)
+    ]
+    chosen = [kernel for kernel in kernels if kernel.name.endswith(variant)]
+    if not chosen:
+        raise unknown("variant", spec, (kernel.name for kernel in kernels))
+    return chosen
+
+
+def name_of(path: Path, root: Path) -> str:
+    for inner, outer in ((path.parent.resolve() / path.name, root.resolve()), (path, root)):
+        if inner.is_relative_to(outer) and ".." not in inner.parts:
+            return inner.relative_to(outer).as_posix()
+    return path.name
+
+
+def _files(pattern: str, folders: Sequence[Path]) -> list[Path]:
+    pattern = str(Path(pattern).expanduser()) if pattern.startswith("~/") else pattern
+    if len(pattern) < 4000 and "\0" not in pattern:
+        for folder in folders:
+            if glob.glob(glob.escape(pattern), root_dir=folder):  # noqa: PTH207
+                return [folder / pattern]
+            matches = sorted(glob.glob(pattern, root_dir=folder, recursive=True))  # noqa: PTH207
+            if files := [folder / match for match in matches if match.endswith(SUFFIXES)]:
+                return files
+    if not pattern.endswith(SUFFIXES):
+        raise unknown("kernel", pattern, bundled_files())
+    folder = (folders[0] / pattern).parent
+    beside = glob.glob("*", root_dir=folder) if len(pattern) < 4000 else []  # noqa: PTH207
+    nearby = [str(Path(pattern).with_name(name)) for name in beside if name.endswith(SUFFIXES)]
+    raise unknown("kernel file", pattern, nearby)

@@ -1,0 +1,248 @@
+"""Which cases exist: kernels × devices × operations × shapes × layouts × types."""
+
+import re
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from itertools import islice
+from typing import NamedTuple
+
+from ..backends import BACKENDS
+from ..errors import BadInput, CannotRun
+from ..model import (
+    COLUMN_MAJOR,
+    CPU_BASES,
+    DTYPES,
+    OPERATIONS,
+    Case,
+    Device,
+    Kernel,
+    Problem,
+    Shape,
+)
+from . import kernels as catalog
+from .expressions import evaluate, names
+from .shapes import ShapeSource, default_shapes
+
+MAX_CASES = 100_000
+
+
+class Slot(NamedTuple):
+    """The parameters of one test item. Its kernel may be known only when the test runs."""
+
+    device: Device
+    op: str
+    shape: Shape
+    layout: str
+    dtype: str
+    kernel: Kernel | None = None
+    # For a case that is only there to be compared with, and so neither counts nor is gated:
+    # the output type and the precision of the kernel that it was added for.
+    added: tuple[str, str] | None = None
+
+
+@dataclass(frozen=True)
+class Plan:
+    """What was asked for. Where a field is empty, each kernel decides for itself."""
+
+    devices: Sequence[Device]
+    devices_named: bool = False
+    ops: Sequence[str] = ()
+    dtypes: Sequence[str] = ()
+    layouts: Sequence[str] = ()
+    shapes: ShapeSource = field(default_factory=ShapeSource)
+    cache: str = "warm"
+    large_on_host: bool = False
+
+    def slots(self, kernels: Sequence[Kernel]) -> list[Slot]:
+        """In an order that keeps the kernels of one problem together, to share its references."""
+        return _limited(
+            slot
+            for device in self.devices
+            for op in self.ops_of(kernels)
+            for slot in self._slots(device, op, kernels)
+        )
+
+    def suite_kernels(self) -> list[Kernel]:
+        """Every bundled kernel that suits the operations, with each back end's vendor first."""
+        found = catalog.bundled_for([device.backend for device in self.devices])
+        vendors = [row.vendor for row in BACKENDS.values()]
+        ordered = sorted(found, key=lambda k: k.name not in vendors and "copy" not in k.ops)
+        return self.narrow(ordered)
+
+    def narrow(self, kernels: Sequence[Kernel]) -> list[Kernel]:
+        """Of kernels that were not named one by one, those for the operations of the run."""
+        ops = self.ops or ["matmul"]
+        return [kernel for kernel in kernels if any(_serves(kernel, op) for op in ops)]
+
+    def open_slots(self) -> list[Slot]:
+        """For a test that chooses its kernel when it runs."""
+        return _limited(
+            Slot(device, op, shape, layout, dtype)
+            for device in self.devices
+            for op in self.ops or ["matmul"]
+            for shape, given in self._share(device, op)
+            for layout in ([given] if given else self.layouts or ["nn"])
+            for dtype in self.dtypes or DTYPES
+        )
+
+    def with_overrides(self, slot: Slot, fields: Collection[str]) -> "Plan":
+        """What a test parametrizes for itself counts as named."""
+        plan = (
+            replace(self, devices=[slot.device], devices_named=True) if "device" in fields else self
+        )
+        named = {
+            f"{name}s": [getattr(slot, name)]
+            for name in ("op", "dtype", "layout")
+            if name in fields
+        }
+        return replace(plan, **named)  # type: ignore[arg-type]
+
+    def fit(self, slot: Slot, kernel: Kernel) -> Slot:
+        """The slot as this kernel takes it, or CannotRun if the kernel is not meant for it."""
+        if slot.device.backend not in self.backends_of(kernel):
+            raise CannotRun(f"{kernel} is for {', '.join(self.backends_of(kernel))}")
+        if slot.dtype not in (kernel.dtypes or self.dtypes or ["float32"]):
+            raise CannotRun(f"{kernel} serves {', '.join(kernel.dtypes or ['float32'])}")
+        op = slot.op if self.ops or _serves(kernel, slot.op) else kernel.ops[0]
+        if not _serves(kernel, op):
+            raise CannotRun(f"{kernel} does {', '.join(kernel.ops)}")
+        is_default = slot.layout == "nn" and not self.layouts
+        if not (layouts := self._layouts(kernel, op, "" if is_default else slot.layout)):
+            raise CannotRun(f"{kernel} serves the layout {', '.join(kernel.layouts or ['nn'])}")
+        shape = slot.shape if OPERATIONS[op].sums else Shape(*slot.shape[:2])
+        layout = slot.layout if slot.layout in layouts else layouts[0]
+        return slot._replace(op=op, shape=shape, layout=layout, kernel=kernel)
+
+    def case(self, slot: Slot, test: str = "") -> Case:
+        assert slot.kernel
+        out_dtype, precision = _arithmetic(slot)
+        problem = Problem(slot.op, slot.shape, slot.dtype, out_dtype, slot.layout, precision)
+        return Case(slot.kernel, slot.device, problem, self.cache, test, _is_vendor(slot))
+
+    def backends_of(self, kernel: Kernel) -> Sequence[str]:
+        if not kernel.backends and self.devices_named:
+            return [device.backend for device in self.devices]
+        return kernel.backends or [kernel.guessed_backend]
+
+    def ops_of(self, kernels: Sequence[Kernel]) -> Sequence[str]:
+        return self.ops or list(dict.fromkeys(_own_op(kernel) for kernel in kernels))
+
+    def _slots(self, device: Device, op: str, kernels: Sequence[Kernel]) -> Iterator[Slot]:
+        here = [
+            kernel
+            for kernel in kernels
+            if device.backend in self.backends_of(kernel)
+            and (_serves(kernel, op) if self.ops else _own_op(kernel) == op)
+        ]
+        for shape, given in self._share(device, op) if here else ():
+            slots = [
+                Slot(device, op, shape, layout, dtype, kernel)
+                for dtype in self.dtypes or DTYPES
+                for kernel in here
+                if dtype in (kernel.dtypes or self.dtypes or ["float32"])
+                for layout in self._layouts(kernel, op, given)
+            ]
+            yield from sorted(slots, key=lambda slot: (slot.layout, DTYPES.index(slot.dtype)))
+
+    def _shapes(self, device: Device, op: str) -> Sequence[tuple[Shape, str]]:
+        if self.shapes:
+            return self.shapes.given(op)
+        large = device.is_gpu or self.large_on_host
+        return [(shape, "") for shape in default_shapes(OPERATIONS[op].sums, large)]
+
+    def _layouts(self, kernel: Kernel, op: str, given: str) -> list[str]:
+        asked = [given] if given else list(self.layouts)
+        if not OPERATIONS[op].sums:
+            asked = ["nn"]
+        if serves_layout(kernel, "nn"):
+            asked = asked or ["nn"]
+        elif asked:  # Column-major throughout is what BLAS calls "nn".
+            asked = [COLUMN_MAJOR if layout == "nn" else layout for layout in asked]
+        return [
+            name for name in dict.fromkeys(asked or kernel.layouts) if serves_layout(kernel, name)
+        ]
+
+    def _share(self, device: Device, op: str) -> Sequence[tuple[Shape, str]]:
+        """Identical cards have the same case ids, so they take the shapes in turns."""
+        kind = (device.backend, device.model)
+        twins = [other for other in self.devices if (other.backend, other.model) == kind]
+        shapes = self._shapes(device, op)
+        distinct = list(dict.fromkeys(shape for shape, _ in shapes))
+        ours = set(distinct[twins.index(device) :: len(twins)])
+        return [(shape, given) for shape, given in shapes if shape in ours]
+
+
+def with_peers(slots: Sequence[Slot], host: Device | None = None) -> list[Slot]:
+    """Adds each problem's vendor in front of it and, given the `host`, the CPU's kernels last."""
+    present = {(slot._replace(added=None), _arithmetic(slot)) for slot in slots}
+
+    def added(slot: Slot, device: Device, kernel: Kernel) -> Iterator[Slot]:
+        peer = slot._replace(device=device, kernel=kernel, added=None)
+        suits = _serves(kernel, slot.op) and slot.dtype in kernel.dtypes
+        if (
+            suits
+            and serves_layout(kernel, slot.layout)
+            and (peer, _arithmetic(slot)) not in present
+        ):
+            present.add((peer, _arithmetic(slot)))
+            yield peer._replace(added=_arithmetic(slot))
+
+    result, on_host = [], []
+    for slot in slots:
+        vendor = catalog.vendor(slot.device.backend, OPERATIONS[slot.op].sums)
+        result += [*added(slot, slot.device, vendor), slot]
+        if host and _arithmetic(slot) == (slot.dtype, "full"):
+            for name in CPU_BASES:
+                on_host += added(slot, host, catalog.bundled(name)[0])
+    return _limited(iter(result + on_host))
+
+
+def check_serves(case: Case) -> None:
+    """Raises CannotRun if the kernel's header rules out this device or this shape."""
+    kernel, device = case.kernel, case.device
+    if kernel.arch and not any(_suits(wanted, device.arch) for wanted in kernel.arch):
+        found = device.arch or "not one of them"
+        raise CannotRun(f"{kernel} needs {' or '.join(kernel.arch)}, and {device} is {found}")
+    sizes = names(kernel, case.problem)
+    for condition in kernel.requires:
+        if not evaluate(condition, sizes):
+            raise CannotRun(f"{kernel} requires {condition}")
+
+
+def serves_layout(kernel: Kernel, layout: str) -> bool:
+    """A Python kernel gets views, so it serves any layout unless it says otherwise."""
+    return layout in kernel.layouts if kernel.layouts else kernel.kind == "python" or layout == "nn"
+
+
+def _suits(wanted: str, arch: str) -> bool:
+    """sm_80 means that or later. With a letter, as in sm_90a, it means exactly that."""
+    need, have = (re.fullmatch(r"([a-z]+)_(\d+)([a-z]?)", text) for text in (wanted, arch))
+    if not need or not have or need[1] != have[1]:
+        return False
+    return have[2] == need[2] if need[3] else int(have[2]) >= int(need[2])
+
+
+def _serves(kernel: Kernel, op: str) -> bool:
+    if "copy" in kernel.ops:
+        return not OPERATIONS[op].sums
+    return op in kernel.ops if kernel.ops else op == "matmul" or not kernel.bundled
+
+
+def _own_op(kernel: Kernel) -> str:
+    return "transpose" if "copy" in kernel.ops else (*kernel.ops, "matmul")[0]
+
+
+def _arithmetic(slot: Slot) -> tuple[str, str]:
+    assert slot.kernel
+    return slot.added or (slot.kernel.out_dtype or slot.dtype, slot.kernel.precision)
+
+
+def _is_vendor(slot: Slot) -> bool:
+    return slot.kernel is catalog.vendor(slot.device.backend, OPERATIONS[slot.op].sums)
+
+
+def _limited(slots: Iterator[Slot]) -> list[Slot]:
+    found = list(islice(slots, MAX_CASES + 1))
+    if len(found) > MAX_CASES:
+        raise BadInput(f"this run has more than the limit of {MAX_CASES:,} cases.")
+    return list(dict.fromkeys(found))

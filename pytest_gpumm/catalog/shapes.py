@@ -1,0 +1,88 @@
+"""Shapes as options name them, and the sets."""
+
+import re
+from collections.abc import Iterable
+from pathlib import Path
+
+from ..errors import BadInput, unknown
+from ..model import OPERATIONS, Shape
+from .shape_files import read_shape_file
+
+LARGEST_SIZE = 2**63 - 1
+
+
+def _cubes(*sizes: int) -> tuple[Shape, ...]:
+    return tuple(Shape(size, size, size) for size in sizes)
+
+
+# As (n, k): the fused q, k and v; the output; the fused gate and up; down; the vocabulary.
+_PROJECTIONS_7B = ((12288, 4096), (4096, 4096), (22016, 4096), (4096, 11008), (32000, 4096))
+
+SETS = {
+    "tutorial": (*_cubes(20, 32), Shape(256, 256, 512), Shape(65, 65, 8192)),
+    "edges": (
+        *(Shape(1, 1, 1), Shape(1, 37, 53), Shape(37, 1, 53), Shape(37, 53, 1)),
+        *(Shape(7, 13, 29), Shape(97, 61, 211)),
+        *_cubes(*(tile + step for tile in (16, 32, 64, 128, 256) for step in (-1, 1))),
+    ),
+    "square": _cubes(*(2**power for power in range(7, 14))),
+    "ragged": (Shape(67, 45, 131), Shape(1000, 1001, 999), Shape(4095, 4097, 4093)),
+    "skinny": (
+        *(Shape(rows, 4096, 4096) for rows in (1, 16, 128)),
+        *(Shape(4096, 16, 4096), Shape(4096, 4096, 16), Shape(128, 128, 65536)),
+    ),
+    "llm": tuple(Shape(tokens, n, k) for tokens in (1, 32, 2048) for n, k in _PROJECTIONS_7B),
+}
+
+
+class ShapeSource:
+    """The shapes and the shape files of a run, which read differently for each operation."""
+
+    def __init__(self, texts: Iterable[str] = (), files: Iterable[Path] = ()) -> None:
+        self._texts, self._files = list(texts), list(files)
+        self._read: dict[str, list[tuple[Shape, str]]] = {}
+        self.notes: dict[str, None] = {}
+
+    def __bool__(self) -> bool:
+        return bool(self._texts or self._files)
+
+    def given(self, op: str) -> list[tuple[Shape, str]]:
+        """Each with the layout that its file gives it, or with ""."""
+        if op not in self._read:
+            shapes = [(shape, "") for text in self._texts for shape in parse_shapes(text, op)]
+            for path in self._files:
+                file = read_shape_file(path, sums=OPERATIONS[op].sums)
+                shapes += file.shapes
+                self.notes |= dict.fromkeys(file.notes)
+            self._read[op] = list(dict.fromkeys(shapes))
+        return self._read[op]
+
+
+def default_shapes(sums: bool, large: bool) -> tuple[Shape, ...]:
+    if sums:
+        return (*SETS["tutorial"], SETS["ragged"][0], *(_cubes(1024, 4096) if large else ()))
+    small = (Shape(20, 20), Shape(67, 45), Shape(8192, 65), Shape(1024, 1024))
+    return (*small, Shape(8192, 8192)) if large else small
+
+
+def parse_shapes(text: str, op: str) -> tuple[Shape, ...]:
+    """A set's name, or one shape."""
+    name, sums = text.strip().lower(), OPERATIONS[op].sums
+    if name in SETS:
+        return tuple(dict.fromkeys(shape if sums else Shape(*shape[:2]) for shape in SETS[name]))
+    if name[:1].isalpha() and not any(character.isdigit() for character in name):
+        raise unknown("shape set", text, SETS)
+    sizes, wanted = re.split(r"\s*[x×]\s*", name), 3 if sums else 2
+    if len(sizes) in (1, wanted) and all(re.fullmatch(r"[0-9]{1,19}", size) for size in sizes):
+        shape = Shape(*map(int, (sizes * wanted)[:wanted]))
+        if all(0 < size <= LARGEST_SIZE for size in shape[:wanted]):
+            return (shape,)
+        cause = "a size must be at least 1" if 0 in shape[:wanted] else "a size is too large"
+    else:
+        cause = f"{op} takes {'MxNxK' if sums else 'MxN'}, one size for all, or a set"
+    raise BadInput(f"bad shape {text[:100]!r}: {cause}. Did you mean {_nearest(name, wanted)}?")
+
+
+def _nearest(text: str, wanted: int) -> str:
+    sizes = [max(1, int(digits[:9])) for digits in re.findall(r"[0-9]+", text)] or [256]
+    return "x".join(map(str, (sizes + sizes[-1:] * wanted)[:wanted]))

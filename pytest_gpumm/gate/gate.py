@@ -1,0 +1,114 @@
+"""Measuring a case and holding it against everything that it is gated by."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+from ..catalog.plan import check_serves, serves_layout
+from ..errors import BadInput, CannotRun
+from ..model import Case, Job, Kernel, Result, Verdict
+from ..report.figures import change, seconds
+from .baseline import Baseline
+from .reference import Reference
+from .verdict import Timing, confirm, judge_paired, judge_stored, paired_effort
+
+Measure = Callable[[Job, bool], Result]  # The second argument asks for a fresh worker.
+
+EXPLANATIONS = {
+    "source_hash": "source",
+    "registers": "registers",
+    "spills": "spilled bytes",
+    "shared_memory": "shared bytes",
+    "clock_mhz": "clock in MHz",
+    "memory_clock_mhz": "memory clock in MHz",
+    "throttling": "throttling",
+    "timer": "timer",
+    "driver": "driver",
+    "compiler": "compiler",
+}
+
+
+@dataclass(frozen=True)
+class Gate:
+    baselines: Sequence[Baseline] = ()
+    reference: Reference | None = None
+
+    def __bool__(self) -> bool:
+        return bool(self.baselines or self.reference)
+
+    def stored_in(self, case: Case) -> list[Baseline]:
+        return [baseline for baseline in self.baselines if case.id in baseline.timings]
+
+    def check_overlap(self, cases: Sequence[Case]) -> None:
+        """A gate that has nothing to compare would pass everything."""
+        for baseline in self.baselines:
+            baseline.check_overlap({case.id for case in cases}, {c.device.model for c in cases})
+        if self.reference and not any(map(self.reference.has_file, {c.kernel for c in cases})):
+            raise BadInput(
+                f"--gpu-against has nothing to compare: no kernel of this run is a file that "
+                f"this repository has at {self.reference.ref}."
+            )
+
+    def run(self, job: Job, threshold: float, measure: Measure) -> tuple[Result, list[Verdict]]:
+        if old := self._old_kernel(job.case):
+            job = replace(job, reference=old, effort=paired_effort(threshold))
+        result = measure(job, False)
+        verdicts = self._judge(job.case, result, threshold)
+        if any(verdict.status == "slower" for verdict in verdicts):
+            result = measure(job, True)
+            verdicts = list(map(confirm, verdicts, self._judge(job.case, result, threshold)))
+        return result, verdicts
+
+    def explain(self, case: Case, result: Result, verdict: Verdict, threshold: float) -> str:
+        assert result.median and verdict.before
+        stored = [found for found in self.stored_in(case) if found.name == verdict.against]
+        before = stored[0].timings[case.id].info if stored else result.reference_info
+        return (
+            f"{seconds(result.median)}, and {seconds(verdict.before)} in {verdict.against}: "
+            f"{change(verdict)}, past the threshold of {100 * threshold:g} %. "
+            f"A fresh worker confirmed it.\n  {_what_changed(before, result.extra_info)}"
+        )
+
+    def _judge(self, case: Case, result: Result, threshold: float) -> list[Verdict]:
+        now = Timing.of(result.samples, result.extra_info)
+        verdicts = [
+            judge_stored(now, baseline.timings[case.id], threshold, baseline.name)
+            for baseline in self.stored_in(case)
+        ]
+        if self.baselines and not verdicts:
+            verdicts.append(Verdict("new", self.baselines[0].name))
+        if self.reference and result.reference_samples:
+            pairs = (result.samples, result.reference_samples)
+            verdicts.append(judge_paired(*pairs, threshold, self.reference.ref))
+        elif self.reference:
+            verdicts.append(Verdict("new", self.reference.ref))
+        return verdicts
+
+    def _old_kernel(self, case: Case) -> Kernel | None:
+        """The kernel at the ref, if it solved the same problem there."""
+        problem = case.problem
+        old = self.reference.version_of(case.kernel, problem.op) if self.reference else None
+        if old is None:
+            return None
+        try:
+            check_serves(replace(case, kernel=old))
+        except (CannotRun, BadInput):
+            return None
+        same = (
+            problem.dtype in (old.dtypes or [problem.dtype])
+            and problem.out_dtype == (old.out_dtype or problem.dtype)
+            and serves_layout(old, problem.layout)
+            and (not old.ops or problem.op in old.ops or "copy" in old.ops)
+        )
+        return old if same else None
+
+
+def _what_changed(before: Mapping[str, Any], now: Mapping[str, Any]) -> str:
+    changes = [
+        f"{label} {before[key] or 'none'} -> {now[key] or 'none'}"
+        for key, label in EXPLANATIONS.items()
+        if key in before and key in now and before[key] != now[key]
+    ]
+    if changes:
+        return f"Also changed: {'; '.join(changes)}."
+    return "Nothing else that we record has changed, not even the source. Is the machine busy?"

@@ -1,0 +1,80 @@
+"""Two timings to a verdict. Pure."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from statistics import median
+from typing import Any, Literal
+
+from .. import stats
+from ..model import Effort, Verdict
+
+# Between processes, the time of the shortest kernel moves by this much and no commit is to blame.
+PROCESS_SECONDS = 1e-6
+
+
+@dataclass(frozen=True)
+class Timing:
+    """What pytest-benchmark keeps of a case even when it drops the samples."""
+
+    median: float
+    spread: float
+    fastest: float
+    info: Mapping[str, Any]
+
+    @classmethod
+    def of(cls, samples: Sequence[float], info: Mapping[str, Any]) -> "Timing":
+        return cls(median(samples), stats.spread(samples), min(samples), info)
+
+
+def paired_effort(threshold: float) -> Effort:
+    """Enough to tell no change from one of the threshold's size."""
+    return Effort(rounds=15, precision=threshold / 4, seconds=1)
+
+
+def judge_paired(
+    new: Sequence[float], old: Sequence[float], threshold: float, against: str
+) -> Verdict:
+    """For samples that were taken in turns, in the same buffers."""
+    ratios = stats.ratios(new, old)
+    low, high = (bound - 1 for bound in stats.median_interval(ratios))
+    change = median(ratios) - 1
+    return Verdict(_status(change, low, high, threshold), against, median(old), change, low, high)
+
+
+def judge_stored(new: Timing, old: Timing, threshold: float, against: str) -> Verdict:
+    """For timings from two processes.
+
+    The samples of one process share its memory placement, its clocks and its neighbours, so their
+    number says nothing about the next process. The noise is their spread, not its square-root part.
+    """
+    change = new.median / old.median - 1
+    noise = (1 + change) * (new.spread + old.spread) / 2
+    low, high = change - noise, change + noise
+    status = _status(change, low, high, threshold)
+    if abs(new.median - old.median) <= PROCESS_SECONDS:
+        status = "same"
+    return Verdict(status, against, old.median, change, low, high)
+
+
+def confirm(first: Verdict, second: Verdict) -> Verdict:
+    """Slower only if both measurements say so. If they disagree, neither can be believed."""
+    if (first.status == "slower") == (second.status == "slower"):
+        return second
+    low, high = min(first.low, second.low), max(first.high, second.high)
+    return replace(second, status="noisy", low=low, high=high)
+
+
+def worst(verdicts: Sequence[Verdict]) -> str:
+    order = ("slower", "noisy", "same", "faster", "new")
+    return min((verdict.status for verdict in verdicts), key=order.index)
+
+
+def _status(
+    change: float, low: float, high: float, threshold: float
+) -> Literal["same", "slower", "faster", "noisy"]:
+    if change > threshold and low > 0:
+        return "slower"
+    if change < -threshold and high < 0:
+        return "faster"
+    # The interval has room both for no change and for one past the threshold.
+    return "noisy" if low <= 0 and high > threshold else "same"

@@ -1,0 +1,137 @@
+"""Loading a source kernel: its macros, its arguments and its launch geometry."""
+
+import math
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from ..backends.base import Backend, Call, Launch, Limits, Matrix, Program
+from ..catalog.expressions import evaluate, names
+from ..errors import BadInput, CannotRun, CompileError, LaunchError
+from ..model import Argument, Kernel, Problem
+from .loaded import Loaded
+
+DEFAULT_BLOCK = (16, 16)
+C_TYPES = {"float32": "float", "float64": "double", "int32": "int", "float16": "half"}
+C_TYPES["bfloat16"] = "__nv_bfloat16"
+
+
+class Compiler:
+    """Compiles each variant once, also if that fails."""
+
+    def __init__(self, backend: Backend) -> None:
+        self._backend = backend
+        self._done: dict[object, Program | CompileError] = {}
+
+    def __call__(self, kernel: Kernel, dtype: str) -> Program:
+        options = compiler_options(kernel, dtype)
+        key = (kernel.path, kernel.source_hash, kernel.entry, options)
+        if key not in self._done:
+            try:
+                self._done[key] = self._backend.compile(kernel, options)
+            except CompileError as error:
+                self._done[key] = error
+        if isinstance(done := self._done[key], CompileError):
+            raise CompileError(*done.args)
+        return done
+
+
+def compiler_options(kernel: Kernel, dtype: str) -> tuple[str, ...]:
+    macros = [*kernel.defines, *[("DTYPE", C_TYPES[dtype])] * kernel.generic]
+    return (*(f"-D{name}={value}" for name, value in macros), *kernel.flags)
+
+
+def load_compiled(
+    backend: Backend,
+    program: Program,
+    kernel: Kernel,
+    problem: Problem,
+    matrices: Mapping[str, Matrix],
+) -> Loaded:
+    sizes = names(kernel, problem)
+    grid, block, shared = _geometry(kernel, problem, sizes) if program.limits else ((), (), 0)
+    if program.limits and (excess := _beyond(program.limits, grid, block, shared)):
+        # Our own kernels are right to stop at the device's limits. A user would want to know.
+        raise CannotRun(excess) if kernel.bundled else LaunchError(f"{excess}.\n  {_HOW_TO_FIT}")
+    pointers = {name: backend.pointer(matrix.span) for name, matrix in matrices.items()}
+
+    def bind(alpha: float, beta: float) -> Call:
+        values = {**pointers, "alpha": alpha, "beta": beta, "stream": backend.stream()}
+        arguments = (_value(argument, problem, values, sizes) for argument in kernel.arguments)
+        return program.bind(Launch(grid, block, shared, tuple(arguments)))
+
+    advice = _advice(kernel, problem, grid, block) if program.limits else ""
+    return Loaded(bind, facts=program.facts, advice=advice)
+
+
+_HOW_TO_FIT = (
+    "Change `block`, `grid` or `shared` in the header, or skip such shapes with `requires`."
+)
+
+
+def _geometry(
+    kernel: Kernel, problem: Problem, sizes: Mapping[str, int]
+) -> tuple[tuple[int, ...], tuple[int, ...], int]:
+    try:
+        block = tuple(evaluate(size, sizes) for size in kernel.block) or DEFAULT_BLOCK
+        grid = tuple(evaluate(size, sizes) for size in kernel.grid)
+        shared = evaluate(kernel.shared, sizes)
+    except BadInput as error:
+        raise LaunchError(str(error)) from None
+    if min((*block, *grid)) < 1 or shared < 0:
+        raise LaunchError(
+            f"block {block}, grid {grid or 'default'} and shared {shared} at {problem.shape}: "
+            "sizes must be positive.\n  cdiv(a, b) divides and rounds up."
+        )
+    across, down = (*block, 1)[:2]
+    return grid or (-(-problem.shape.n // across), -(-problem.shape.m // down)), block, shared
+
+
+def _beyond(limits: Limits, grid: tuple[int, ...], block: tuple[int, ...], shared: int) -> str:
+    if (threads := math.prod(block)) > limits.threads:
+        return f"a block of {block} has {threads} threads, and the limit is {limits.threads}"
+    for what, sizes, most in (("block", block, limits.block), ("grid", grid, limits.grid)):
+        for axis, size, limit in zip("xyz", sizes, most, strict=False):
+            if size > limit:
+                return f"the {what}'s {axis} is {size}, and the limit is {limit}"
+    if shared > limits.shared:
+        return (
+            f"it asks for {shared} dynamic bytes of shared memory, and the limit is {limits.shared}"
+        )
+    return ""
+
+
+def _value(
+    argument: Argument, problem: Problem, values: Mapping[str, Any], sizes: Mapping[str, int]
+) -> Any:
+    match argument.type:
+        case "pointer":
+            return values[argument.value]
+        case "local":
+            return None
+        case "stream":
+            return np.uint64(values["stream"])
+        case "struct":
+            fields = [_value(field, problem, values, sizes) for field in argument.fields]
+            layout = np.dtype([("", field.dtype) for field in fields], align=True)
+            return np.array([tuple(fields)], layout)
+    scalar = np.dtype(problem.out_dtype if argument.type == "dtype" else argument.type)
+    value = values[argument.value] if argument.value in values else evaluate(argument.value, sizes)
+    if scalar.kind in "iu" and value > np.iinfo(scalar).max:
+        raise LaunchError(f"{argument.value} = {value} does not fit its {scalar} parameter")
+    typed = scalar.type(value)
+    return typed.view(np.uint16) if scalar.name == "bfloat16" else typed
+
+
+def _advice(kernel: Kernel, problem: Problem, grid: tuple[int, ...], block: tuple[int, ...]) -> str:
+    launch = f"{grid} blocks of {block} for m={problem.shape.m}, n={problem.shape.n}"
+    if kernel.grid:
+        return f"Does the grid round up, and suit the indices? It is {launch}."
+    across, down = (*block, 1)[:2]
+    return (
+        f"It ran with the default geometry, x along the columns: {launch}.\n"
+        "  If it expects another, add these lines to it and adjust them:\n"
+        f"    // gpumm: block = {across}, {down}\n"
+        f"    // gpumm: grid = cdiv(n, {across}), cdiv(m, {down})"
+    )

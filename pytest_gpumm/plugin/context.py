@@ -1,0 +1,40 @@
+"""What the plugin objects of one run share."""
+
+from dataclasses import dataclass, field
+
+from ..catalog.devices import Found, all_devices
+from ..catalog.plan import Plan
+from ..gate.gate import Gate
+from ..model import Device, Kernel
+from .settings import Settings
+
+
+@dataclass
+class Collected:
+    """What collection learns, and the end of the run needs. Under xdist it comes from a worker."""
+
+    ids: set[str] = field(default_factory=set)  # Known at collection, whether selected or not.
+    selected: set[str] = field(default_factory=set)  # The names of kernels that have an item.
+    deselected: set[str] = field(default_factory=set)
+    unchecked_overlap: bool = False  # Some ids are known only once their tests have run.
+    errors: list[str] = field(default_factory=list)  # Bad input that showed after the start.
+
+
+@dataclass
+class Context:
+    settings: Settings
+    plan: Plan
+    named: dict[str, list[Kernel]]  # For each item of --gpu-kernel.
+    gate: Gate
+    found: Found
+    notes: list[str]
+    collected: Collected = field(default_factory=Collected)
+
+    @property
+    def kernels(self) -> list[Kernel]:
+        named = [kernel for kernels in self.named.values() for kernel in kernels]
+        return list(dict.fromkeys(named)) or self.plan.suite_kernels()
+
+    @property
+    def host(self) -> Device | None:
+        return next((device for device in all_devices(self.found) if device.backend == "cpu"), None)

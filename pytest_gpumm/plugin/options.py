@@ -1,0 +1,51 @@
+"""The command-line options and their ini twins."""
+
+import pytest
+
+# Flag, ini name, value, help.
+LISTS = (
+    ("--gpu-device", "gpu_devices", "NAME", "cuda, cuda:0, opencl, musa or cpu. Default: every "
+     "GPU and cpu."),
+    ("--gpu-kernel", "gpu_kernels", "KERNEL", "A bundled name or glob, or a .cu, .cl, .mu or "
+     ".py[:function] file or glob."),
+    ("--gpu-shape", "gpu_shapes", "SHAPE", "MxNxK, N for a cube, or a set: tutorial, edges, "
+     "square, ragged, skinny, llm."),
+    ("--gpu-shapes", "gpu_shape_files", "FILE", "Shapes from a CSV, TSV, JSON or text file."),
+    ("--gpu-dtype", "gpu_dtypes", "DTYPE", "float32, float16, bfloat16, float64 or int32. "
+     "Default: each that the kernel serves."),
+    ("--gpu-layout", "gpu_layouts", "LAYOUT", "nn (default), nt, tn or tt: which of A and B is "
+     "stored transposed."),
+    ("--gpu-op", "gpu_ops", "OP", "matmul (default), transpose, add or init."),
+    ("--gpu-baseline", "gpu_baselines", "FILE", "Fail cases that are slower than in this "
+     "pytest-benchmark JSON."),
+)  # fmt: skip
+VALUES = (
+    ("--gpu-against", "gpu_against", "REF", "Fail cases that are slower than the same kernel "
+     "files at this git ref."),
+    ("--gpu-threshold", "gpu_threshold", "PERCENT", "How much slower a case may be. Default: 5."),
+    ("--gpu-timeout", "gpu_timeout", "SECONDS", "The deadline for one call. Default: 60."),
+    ("--gpu-cache", "gpu_cache", "MODE", "warm (default), or cold to flush L2 before each sample."),
+    ("--gpu-seed", "gpu_seed", "N", "The seed of the inputs. Default: 0."),
+    ("--gpu-report", "gpu_report", "FILE", "Write one self-contained HTML page."),
+)  # fmt: skip
+SWITCHES = (
+    ("--gpu-bench", "Run the GPU benchmarks and nothing else."),
+    ("--gpu-transfers", "Also time copy in, kernel, copy out."),
+    ("--gpu-sanitize", "Check under Oclgrind or compute-sanitizer, with no timing."),
+    ("--gpu-asv", "Add this run to the ASV results of HEAD."),
+)
+# A run that ignored one of these would be green without having done what was asked.
+NEED_A_RUN = ("--gpu-baseline", "--gpu-against", "--gpu-report", "--gpu-sanitize", "--gpu-asv")
+
+
+def pytest_addoption(parser: pytest.Parser) -> None:
+    group = parser.getgroup("gpumm", "GPU matrix kernels")
+    for flag, help in SWITCHES:
+        group.addoption(flag, action="store_true", help=help)
+    for flag, ini, metavar, help in LISTS:
+        group.addoption(flag, action="append", metavar=metavar, help=f"{help} Takes a list.")
+        parser.addini(ini, f"The default for {flag}.", type="linelist")
+    for flag, ini, metavar, help in VALUES:
+        group.addoption(flag, metavar=metavar, help=help)
+        parser.addini(ini, f"The default for {flag}.")
+    group.addoption("--gpu-shard", metavar="I/N", help="Run the I-th of N disjoint parts, from 1.")

@@ -1,0 +1,56 @@
+"""Running under pytest-xdist. Results travel on the reports; see `Runner` and `Outcome`."""
+
+import pickle
+from typing import Any
+
+import pytest
+
+from ..catalog.devices import Found
+from .context import Context
+
+
+def is_worker(config: pytest.Config) -> bool:
+    return hasattr(config, "workerinput")
+
+
+def inherited_devices(config: pytest.Config) -> Found | None:
+    """The controller looks for devices once, so that all workers collect the same items."""
+    return pickle.loads(config.workerinput["gpumm"]) if is_worker(config) else None  # type: ignore[attr-defined]
+
+
+def set_up(config: pytest.Config, context: Context) -> bool:
+    """True in the controller, which runs no case itself."""
+    option = config.option
+    if is_worker(config):
+        option.loadgroup = True
+        option.benchmark_save = option.benchmark_autosave = None  # They would overwrite each other.
+        config.pluginmanager.register(_Worker(context))
+        return False
+    if getattr(option, "dist", "no") == "no" or not option.tx or option.collectonly:
+        return False
+    option.dist = "loadgroup"
+    config.pluginmanager.register(_Controller(context))
+    return True
+
+
+class _Controller:
+    def __init__(self, context: Context) -> None:
+        self._context = context
+
+    def pytest_configure_node(self, node: Any) -> None:
+        node.workerinput["gpumm"] = pickle.dumps(self._context.found)
+
+    def pytest_testnodedown(self, node: Any) -> None:
+        if sent := getattr(node, "workeroutput", {}).get("gpumm"):
+            errors = self._context.collected.errors
+            self._context.collected = pickle.loads(sent)
+            self._context.collected.errors += errors
+
+
+class _Worker:
+    def __init__(self, context: Context) -> None:
+        self._context = context
+
+    def pytest_sessionfinish(self, session: pytest.Session) -> None:
+        output = session.config.workeroutput  # type: ignore[attr-defined]
+        output["gpumm"] = pickle.dumps(self._context.collected)

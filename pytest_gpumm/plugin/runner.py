@@ -1,0 +1,179 @@
+"""Running one item's case: what `gpu_bench(kernel)` does."""
+
+import pickle
+import shlex
+from collections.abc import Generator
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import pytest
+
+from ..catalog.kernels import vendor
+from ..catalog.plan import Slot, check_serves
+from ..errors import BadInput, CannotRun, Failure, Slower
+from ..gate.verdict import worst
+from ..model import Case, Effort, Job, Kernel, Record, Result, Verdict
+from ..worker import Workers
+from . import entries, parallel, user_tests
+from .collection import name_in_ids, threshold_of
+from .context import Context
+from .forecast import Forecast
+
+RECORD = pytest.StashKey[Record]()
+
+
+class Runner:
+    def __init__(self, context: Context, workers: Workers) -> None:
+        self._context, self._workers = context, workers
+        self._forecast = Forecast(workers.measure)
+        self._owners: dict[str, str] = {}  # The item that has each case id.
+
+    def bench(self, item: pytest.Item, benchmark: Any, slot: Slot, given: object) -> Result:
+        __tracebackhide__ = True
+        outcome: Result | str | Exception
+        try:
+            outcome = self._run(item, benchmark, self._fit(item, slot, given))
+        except (CannotRun, BadInput) as error:
+            outcome = error
+        if isinstance(outcome, CannotRun):
+            pytest.skip(str(outcome))
+        if isinstance(outcome, BadInput):
+            self._context.collected.errors.append(str(outcome))
+        if isinstance(outcome, Exception | str):
+            pytest.fail(str(outcome), pytrace=False)
+        return outcome
+
+    @pytest.hookimpl(wrapper=True)
+    def pytest_runtest_makereport(
+        self, item: pytest.Item, call: pytest.CallInfo[None]
+    ) -> Generator[None, pytest.TestReport, pytest.TestReport]:
+        """The record rides on the report, which is all that an xdist controller gets."""
+        report = yield
+        if call.when == "call" and (record := item.stash.get(RECORD, None)):
+            if report.failed and record.outcome == "passed":  # By an assertion of the user's.
+                record = replace(record, outcome="failed", message=f"failed: {call.excinfo}")
+            benchmark = item.funcargs["benchmark"]  # type: ignore[attr-defined]
+            is_sent = parallel.is_worker(item.config) and record.samples
+            counts = not item.callspec.params["_gpu_slot"].added  # type: ignore[attr-defined]
+            sent = (record, counts, entries.describe(benchmark) if is_sent else None)
+            report.gpumm = pickle.dumps(sent).hex()  # type: ignore[attr-defined]
+            del item.stash[RECORD]
+        return report
+
+    def _fit(self, item: pytest.Item, slot: Slot, given: object) -> Slot:
+        if RECORD in item.stash:
+            raise BadInput(f"{item.name} calls gpu_bench twice. Parametrize it over the kernels.")
+        context = self._context
+        overridden = user_tests.overridden(item)
+        if given is slot.kernel and not overridden:
+            return slot
+        slot = user_tests.normalized(slot, context.found)
+        kernels = user_tests.resolve(given, item, (slot.op,))
+        kernels = [kernel for kernel in kernels if kernel.name == str(slot.kernel)] or kernels
+        if len(kernels) > 1:
+            raise BadInput(
+                f"{given} stands for {len(kernels)} kernels, and a case has one. Name it in full, "
+                f"as in {kernels[0].name!r}, or write the path as a literal in the call."
+            )
+        return context.plan.with_overrides(slot, overridden).fit(slot, kernels[0])
+
+    def _run(self, item: pytest.Item, benchmark: Any, slot: Slot) -> Result | str:
+        """The result, or the message with which the item fails."""
+        context = self._context
+        case = context.plan.case(slot, name_in_ids(item))
+        if (owner := self._owners.setdefault(case.id, item.nodeid)) != item.nodeid:
+            raise BadInput(f"{owner} and {item.nodeid} have the same case id, {case.id}.")
+        threshold = threshold_of(item, context.settings.threshold)
+        try:
+            result, verdicts = self._measure(item, slot, case, threshold)
+        except CannotRun as reason:
+            if slot.added or not (stored := context.gate.stored_in(case)):
+                item.stash[RECORD] = Record(case.id, "skipped", case.info, message=str(reason))
+                raise
+            lost = Slower(f"{stored[0].name} has a time for it, and now it skips: {reason}")
+            return self._fail(item, Record(case.id, "failed", case.info), case, lost)
+        except Failure as failure:
+            return self._fail(item, Record(case.id, "failed", case.info), case, failure)
+
+        info = {**result.extra_info, **({"verdict": worst(verdicts)} if verdicts else {})}
+        record = Record(case.id, "passed", info, result.samples, verdicts=tuple(verdicts))
+        item.stash[RECORD] = record
+        if result.samples:
+            entries.feed(benchmark, record)
+        if slower := [verdict for verdict in verdicts if verdict.status == "slower"]:
+            explained = (context.gate.explain(case, result, v, threshold) for v in slower)
+            return self._fail(item, record, case, Slower("\n  ".join(explained)))
+        return replace(result, extra_info=info)
+
+    def _measure(
+        self, item: pytest.Item, slot: Slot, case: Case, threshold: float
+    ) -> tuple[Result, list[Verdict]]:
+        settings, gate = self._context.settings, self._context.gate
+        check_serves(case)
+        if settings.asv and item.callspec.params["_gpu_slot"].kernel is None:  # type: ignore[attr-defined]
+            from ..report.asv import check_recordable
+
+            check_recordable(item.config.rootpath, case.kernel.files)
+        is_named = self._context.plan.shapes or "shape" in user_tests.overridden(item)
+        is_wanted = (is_named and not (slot.added and not case.is_vendor)) or gate.stored_in(case)
+        if not is_wanted and not settings.sanitize:
+            self._forecast.check(case)
+        job = Job(
+            case,
+            vendor(case.device.backend, case.problem.operation.sums),
+            effort=Effort() if settings.timed else None,
+            transfers=settings.transfers,
+            seed=settings.seed,
+        )
+        if gate and not slot.added:
+            result, verdicts = gate.run(job, threshold, self._ask)
+        else:
+            result, verdicts = self._ask(job, False), []
+        self._forecast.learn(case, result)
+        return result, verdicts
+
+    def _ask(self, job: Job, fresh: bool) -> Result:
+        try:
+            return self._workers.measure(job, fresh)
+        finally:
+            print(self._workers.output, end="")  # pytest shows it if the case fails.
+
+    def _fail(self, item: pytest.Item, record: Record, case: Case, failure: Failure) -> str:
+        message = f"{failure}\n  Repeat: {self._repeat(item, case)}"
+        item.stash[RECORD] = replace(record, outcome="failed", message=message)
+        return message
+
+    def _repeat(self, item: pytest.Item, case: Case) -> str:
+        settings, problem, here = (
+            self._context.settings,
+            case.problem,
+            item.config.invocation_params.dir,
+        )
+        words = ["pytest", "--gpu-bench"]
+        if case.test:
+            words.append(item.config.cwd_relative_nodeid(case.test.partition("[")[0]))
+        if not case.test or "gpu_kernel" in item.fixturenames:  # type: ignore[attr-defined]
+            words.append(f"--gpu-kernel={_spec(case.kernel, here)}")
+        words += [f"--gpu-device={case.device}", f"--gpu-shape={problem.shape}"]
+        options = {
+            "op": (problem.op, "matmul"),
+            "dtype": (problem.dtype, "float32" if len(case.kernel.dtypes) < 2 else ""),
+            "layout": (problem.layout, "nn"),
+            "cache": (case.cache, "warm"),
+            "against": (settings.against, ""),
+            "seed": (settings.seed, None),
+        }
+        words += [
+            f"--gpu-{key}={value}" for key, (value, usual) in options.items() if value != usual
+        ]
+        words += [f"--gpu-baseline={name}" for name in settings.baselines.items]
+        return shlex.join(words + ["--gpu-sanitize"] * settings.sanitize)
+
+
+def _spec(kernel: Kernel, here: Path) -> str:
+    """The kernel as --gpu-kernel takes it from this folder."""
+    if kernel.bundled or not kernel.path:
+        return kernel.name
+    path = kernel.path.relative_to(here) if kernel.path.is_relative_to(here) else kernel.path
+    return f"{path}{kernel.name.rpartition(kernel.path.suffix)[2]}"

@@ -1,0 +1,176 @@
+"""The options, read and checked."""
+
+import math
+import os
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import pytest
+
+from ..errors import BadInput, unknown
+from ..model import COLUMN_MAJOR, DTYPES, LAYOUTS, OPS
+from .options import LISTS, VALUES
+
+_INI = {flag: ini for flag, ini, *_ in (*LISTS, *VALUES)}
+_ITEM = re.compile(r"(?:\[[^\]]*\]|<[^>]*>|[^,])+")  # Commas in brackets belong to the item.
+
+
+@dataclass(frozen=True)
+class Given:
+    """The items of a list option, and the folder from which its paths start."""
+
+    items: tuple[str, ...]
+    folder: Path
+
+    @property
+    def paths(self) -> dict[str, Path]:
+        return {item: self.folder / os.path.expanduser(item) for item in self.items}  # noqa: PTH111
+
+
+@dataclass(frozen=True)
+class Settings:
+    devices: tuple[str, ...]
+    kernels: Given
+    shapes: tuple[str, ...]
+    shape_files: Given
+    dtypes: tuple[str, ...]
+    layouts: tuple[str, ...]
+    ops: tuple[str, ...]
+    baselines: Given
+    against: str
+    threshold: float
+    timeout: float
+    cache: str
+    seed: int
+    report: Path | None
+    json: Path | None
+    shard: tuple[int, int]
+    transfers: bool
+    sanitize: bool
+    asv: bool
+    timed: bool
+
+
+def read_settings(config: pytest.Config) -> Settings:
+    option, here = config.option, config.invocation_params.dir
+    disabled = option.benchmark_disable and not option.benchmark_enable
+    report = _value(config, "--gpu-report")
+    settings = Settings(
+        devices=tuple(name.lower() for name in _list(config, "--gpu-device").items),
+        kernels=_list(config, "--gpu-kernel"),
+        shapes=_list(config, "--gpu-shape").items,
+        shape_files=_list(config, "--gpu-shapes"),
+        dtypes=_choices(config, "--gpu-dtype", DTYPES),
+        layouts=_choices(config, "--gpu-layout", (*LAYOUTS, COLUMN_MAJOR)),
+        ops=_choices(config, "--gpu-op", OPS),
+        baselines=_list(config, "--gpu-baseline"),
+        against=_value(config, "--gpu-against"),
+        threshold=parse_threshold(_value(config, "--gpu-threshold") or "5"),
+        timeout=_timeout(_value(config, "--gpu-timeout") or "60"),
+        cache=choice("cache mode", _value(config, "--gpu-cache") or "warm", ("warm", "cold")),
+        seed=_seed(_value(config, "--gpu-seed") or "0"),
+        report=(here if option.gpu_report else config.rootpath) / report if report else None,
+        json=here / option.benchmark_json if option.benchmark_json else None,
+        shard=_shard("1/1" if option.gpu_shard is None else option.gpu_shard),
+        transfers=option.gpu_transfers,
+        sanitize=option.gpu_sanitize,
+        asv=option.gpu_asv,
+        timed=not disabled and not option.gpu_sanitize,
+    )
+    if not settings.timed and (settings.baselines.items or settings.against or settings.asv):
+        flag = "--gpu-sanitize" if settings.sanitize else "--benchmark-disable"
+        raise BadInput(f"{flag} times nothing, so there is nothing to gate or to record.")
+    junit = getattr(option, "xmlpath", None)
+    _check_outputs(settings, [settings.json, settings.report, here / junit if junit else None])
+    return settings
+
+
+def parse_threshold(value: object) -> float:
+    """A percentage, as a fraction."""
+    percent = _number(str(value).strip().removesuffix("%"))
+    if not 0 <= percent < math.inf:
+        raise BadInput(f"bad threshold {value!r}: it is a percentage, such as 5 or 2.5%.")
+    return percent / 100
+
+
+def choice(what: str, value: str, valid: Sequence[str]) -> str:
+    name = value.lower()
+    if name in valid:
+        return name
+    if _NICKNAMES.get(name) in valid:
+        raise BadInput(f"unknown {what} {value!r}. Did you mean {_NICKNAMES[name]!r}?")
+    raise unknown(what, value, valid)
+
+
+_NICKNAMES = {"half": "float16", "double": "float64", "float": "float32", "gemm": "matmul"}
+
+
+def _list(config: pytest.Config, flag: str) -> Given:
+    given = config.getoption(flag)
+    folder = config.invocation_params.dir if given else config.rootpath
+    items: list[str] = []
+    for text in given or config.getini(_INI[flag]):
+        is_file = os.path.isfile(folder / text)  # noqa: PTH113  (It never raises.)
+        parts = [text] if is_file else [part.strip() for part in _ITEM.findall(text)]
+        if not any(parts):
+            raise BadInput(f"{flag} is empty.")
+        items += filter(None, parts)
+    if not given and flag not in ("--gpu-kernel", "--gpu-shapes", "--gpu-baseline"):
+        items = [word for item in items for word in item.split()]
+    return Given(tuple(dict.fromkeys(items)), folder)
+
+
+def _choices(config: pytest.Config, flag: str, valid: Sequence[str]) -> tuple[str, ...]:
+    what = flag.removeprefix("--gpu-")
+    return tuple(dict.fromkeys(choice(what, item, valid) for item in _list(config, flag).items))
+
+
+def _value(config: pytest.Config, flag: str) -> str:
+    if (given := config.getoption(flag)) == "":  # An unset shell variable must not turn a gate off.
+        raise BadInput(f"{flag} is empty.")
+    try:
+        return str(given or config.getini(_INI[flag]))
+    except TypeError as error:  # pytest's own TOML table wants these as strings.
+        raise BadInput(str(error)) from None
+
+
+def _number(text: str) -> float:
+    try:
+        return float(text)
+    except ValueError:
+        return math.nan
+
+
+def _timeout(text: str) -> float:
+    if not 0 < (seconds := _number(text)) < math.inf:
+        raise BadInput(f"bad timeout {text!r}: it is a number of seconds above 0, such as 60.")
+    return seconds
+
+
+def _seed(text: str) -> int:
+    if not re.fullmatch(r"[0-9]{1,20}", text):
+        raise BadInput(f"bad seed {text!r}: it is a whole number, such as 0.")
+    return int(text)
+
+
+def _shard(text: str) -> tuple[int, int]:
+    found = re.fullmatch(r"([0-9]{1,9})/([0-9]{1,9})", text)
+    if not found or not 1 <= int(found[1]) <= int(found[2]):
+        raise BadInput(f"bad shard {text!r}: it is I/N with I from 1 to N, such as 1/4.")
+    return int(found[1]), int(found[2])
+
+
+def _check_outputs(settings: Settings, outputs: Sequence[Path | None]) -> None:
+    """Before the run, whose results would otherwise be lost at its end."""
+    for output in filter(None, outputs):
+        nearest = next(path for path in (output, *output.parents) if os.path.exists(path))  # noqa: PTH110
+        if nearest.is_dir() == (nearest == output) or not os.access(nearest, os.W_OK):
+            raise BadInput(f"cannot write the file {output}.")
+        for name, baseline in settings.baselines.paths.items():
+            if baseline.resolve() == output.resolve():
+                raise BadInput(
+                    f"the baseline {name} is also this run's output, so a slower run would "
+                    "replace it. Write to another file."
+                )

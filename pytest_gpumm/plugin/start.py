@@ -1,0 +1,92 @@
+"""Setting up a run: from the options to the plugin objects that carry it out."""
+
+from collections.abc import Sequence
+from contextlib import ExitStack
+from dataclasses import replace
+
+import pytest
+
+from ..backends import BACKENDS
+from ..catalog import devices as device_catalog
+from ..catalog.kernels import find_for_ops, is_bundled_glob
+from ..catalog.plan import Plan
+from ..catalog.shapes import ShapeSource
+from ..errors import BadInput
+from ..gate.baseline import read_baseline
+from ..gate.gate import Gate
+from ..gate.reference import Reference
+from ..model import Kernel
+from ..worker import Workers, sanitizers
+from . import parallel
+from .collection import Collector
+from .context import Context
+from .outcome import Outcome
+from .runner import Runner
+from .settings import Settings, read_settings
+
+
+def start(config: pytest.Config) -> None:
+    if not hasattr(config.option, "benchmark_json"):
+        raise pytest.UsageError("--gpu-bench needs the pytest-benchmark plugin.")
+    cleanup = ExitStack()
+    config.add_cleanup(cleanup.close)
+    try:
+        settings = read_settings(config)
+        workers = cleanup.enter_context(Workers(settings.timeout, settings.sanitize))
+        context = _prepare(config, settings, workers, cleanup)
+    except BadInput as error:
+        raise pytest.UsageError(str(error)) from None
+    config.option.benchmark_json = None  # `Outcome` writes it, whole or not at all.
+    register = config.pluginmanager.register
+    register(Collector(context), "gpumm-collector")
+    register(Runner(context, workers), "gpumm-runner")
+    if not parallel.is_worker(config):
+        register(Outcome(config, context), "gpumm-outcome")
+    if parallel.set_up(config, context):
+        workers.close()
+
+
+def _prepare(
+    config: pytest.Config, settings: Settings, workers: Workers, cleanup: ExitStack
+) -> Context:
+    """Files are read before devices are looked for, so that a mistake in one shows at once."""
+    plan = Plan((), bool(settings.devices), settings.ops, settings.dtypes, settings.layouts)
+    named = _named_kernels(settings, plan, config)
+    kernels = [kernel for found in named.values() for kernel in found]
+    shapes = ShapeSource(settings.shapes, settings.shape_files.paths.values())
+    for op in plan.ops_of(kernels) or ["matmul"]:
+        shapes.given(op)
+    baselines = [read_baseline(path, name) for name, path in settings.baselines.paths.items()]
+    reference = Reference(settings.against, config.rootpath) if settings.against else None
+    if reference:
+        cleanup.callback(reference.close)
+
+    found = parallel.inherited_devices(config) or workers.discover(_backends(settings, kernels))
+    devices = device_catalog.choose_devices(settings.devices, found)
+    no_gpu = "" if settings.devices else device_catalog.no_gpu_note(devices, found)
+    notes = [*filter(None, [no_gpu]), *shapes.notes]
+    large_on_host = settings.transfers and any(device.is_gpu for device in devices)
+    plan = replace(
+        plan, devices=devices, shapes=shapes, cache=settings.cache, large_on_host=large_on_host
+    )
+    return Context(settings, plan, named, Gate(baselines, reference), found, notes)
+
+
+def _named_kernels(
+    settings: Settings, plan: Plan, config: pytest.Config
+) -> dict[str, list[Kernel]]:
+    named = {}
+    for spec in settings.kernels.items:
+        found = find_for_ops(spec, [settings.kernels.folder], config.rootpath, settings.ops)
+        named[spec] = (plan.narrow(found) or found) if is_bundled_glob(spec) else found
+    return named
+
+
+def _backends(settings: Settings, kernels: Sequence[Kernel]) -> list[str]:
+    backends = [device_catalog.backend_of(name) for name in settings.devices]
+    if not settings.sanitize:
+        return list(
+            dict.fromkeys([*backends, *["cpu"] * settings.transfers] if backends else BACKENDS)
+        )
+    own = [name for kernel in kernels for name in kernel.backends or [kernel.guessed_backend]]
+    return sanitizers.usable(backends or own)

@@ -1,0 +1,115 @@
+"""What a user's own test says about its cases: its overrides, its kernel and its name."""
+
+import ast
+import inspect
+import os
+import textwrap
+from collections.abc import Callable
+from functools import cache, partial
+from pathlib import Path
+from typing import Any
+
+import pytest
+
+from ..catalog import devices
+from ..catalog.kernels import find_for_ops, name_of
+from ..catalog.plan import Slot
+from ..catalog.reader import read_function
+from ..catalog.shapes import parse_shapes
+from ..errors import BadInput
+from ..model import COLUMN_MAJOR, DTYPES, LAYOUTS, OPS, Device, Kernel, Shape
+from .settings import choice
+
+FIELDS = ("device", "op", "shape", "layout", "dtype", "kernel")
+
+
+def overridden(node: pytest.Item) -> set[str]:
+    """The fields of a slot that the test parametrizes for itself."""
+    names: list[str] = []
+    for mark in node.iter_markers("parametrize"):
+        given = mark.args[0] if mark.args else mark.kwargs["argnames"]
+        names += given.split(",") if isinstance(given, str) else given
+    return {field for field in FIELDS if f"gpu_{field}" in map(str.strip, names)}
+
+
+def literal_kernel(function: Callable[..., Any]) -> str | None:
+    """The argument of the test's one call `gpu_bench("...")`, if it has that form.
+
+    Knowing it at collection gives each variant its item, and spares items that could only skip.
+    """
+    try:
+        tree = ast.parse(textwrap.dedent(inspect.getsource(function)))
+    except (OSError, TypeError, SyntaxError):
+        return None
+    uses = [node for node in ast.walk(tree) if getattr(node, "id", None) == "gpu_bench"]
+    for node in ast.walk(tree):
+        match node:
+            case ast.Call(func=name, args=[ast.Constant(value=str(spec))]) if uses == [name]:
+                return spec
+    return None
+
+
+def resolve(given: object, node: pytest.Item, ops: tuple[str, ...]) -> list[Kernel]:
+    """The kernels that an argument of gpu_bench stands for."""
+    config = node.config
+    if isinstance(given, Kernel):
+        return [given]
+    if isinstance(given, str | os.PathLike):
+        folders = (node.path.parent, config.rootpath, config.invocation_params.dir)
+        return _find(os.fspath(given), folders, config.rootpath, ops)
+    if callable(given):
+        return [read_function(given, _function_name(given, config.rootpath))]
+    raise BadInput(f"gpu_bench takes a name, a path or a function, not {given!r}.")
+
+
+_find = cache(find_for_ops)
+
+
+def normalized(slot: Slot, found: devices.Found) -> Slot:
+    """A slot whose overridden fields may be as loose as on the command line."""
+    device: object = slot.device
+    op = choice("op", str(slot.op), OPS)
+    shapes = parse_shapes(id_of("gpu_shape", slot.shape) or str(slot.shape), op)
+    if len(shapes) > 1:
+        raise BadInput(f"gpu_shape is one shape, and {slot.shape!r} is a set.")
+    return slot._replace(
+        device=device if isinstance(device, Device) else devices.named(str(device), found)[0],
+        op=op,
+        shape=shapes[0],
+        layout=choice("layout", str(slot.layout), (*LAYOUTS, COLUMN_MAJOR)),
+        dtype=choice("dtype", str(getattr(slot.dtype, "__name__", slot.dtype)), DTYPES),
+    )
+
+
+def id_of(argname: str, value: object) -> str | None:
+    """How an overriding value reads in an item's name."""
+    if argname == "gpu_shape" and isinstance(value, tuple | list) and not isinstance(value, Shape):
+        return "x".join(map(str, value))
+    if isinstance(value, Path) and argname == "gpu_kernel":
+        return value.name
+    is_ours = isinstance(value, Shape | Device | Kernel)
+    is_plain = argname.removeprefix("gpu_") in FIELDS and isinstance(value, str | int)
+    return str(value) if is_ours or (is_plain and argname.startswith("gpu_")) else None
+
+
+def own_id(item: pytest.Item, slot_id: str) -> str:
+    """The test with its own parameters. Ours are left out, since the case's id has them."""
+    callspec = item.callspec  # type: ignore[attr-defined]
+    ours = [
+        id_of(name, value) for name, value in callspec.params.items() if name.startswith("gpu_")
+    ]
+    own = f"-{callspec.id}-"
+    for part in filter(None, [slot_id, *ours]):
+        escaped = part.encode("unicode_escape").decode("ascii")  # As pytest writes ids.
+        own = own.replace(f"-{escaped if escaped in own else part}-", "-", 1)
+    name = item.nodeid[: item.nodeid.rindex(item.name)] + item.name.partition("[")[0]
+    return f"{name}[{own[1:-1]}]" if own[1:-1] else name
+
+
+def _function_name(function: Any, root: Path) -> str:
+    while isinstance(function, partial):
+        function = function.func
+    name = getattr(function, "__name__", type(function).__name__)
+    if code := getattr(inspect.unwrap(function), "__code__", None):
+        return f"{name_of(Path(code.co_filename), root)}:{name}"
+    return f"{getattr(function, '__module__', None) or type(function).__module__}:{name}"

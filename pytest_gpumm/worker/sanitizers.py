@@ -1,0 +1,68 @@
+"""Oclgrind and compute-sanitizer: how a worker runs under them, and what their logs say."""
+
+import os
+import re
+import shutil
+from collections.abc import Sequence
+from pathlib import Path
+
+from ..backends import BACKENDS
+from ..errors import BadInput
+
+INSTALL = {
+    "oclgrind": "on Debian: apt install oclgrind",
+    "compute-sanitizer": "it comes with the CUDA toolkit; put its bin folder on the PATH",
+}
+FIRST_LINES = 12
+
+
+def find(backend: str) -> str:
+    tool = BACKENDS[backend].sanitizer
+    if not tool:
+        raise BadInput(
+            f"--gpu-sanitize has no tool for {backend}. Use --gpu-device=cuda or opencl."
+        )
+    toolkit = f"{os.environ.get('CUDA_HOME', '/usr/local/cuda')}/bin"
+    if not (path := shutil.which(tool) or shutil.which(tool, path=toolkit)):
+        raise BadInput(f"--gpu-sanitize needs {tool}, which is not installed ({INSTALL[tool]}).")
+    return path
+
+
+def usable(wanted: Sequence[str]) -> list[str]:
+    """The back ends to run on: the wanted ones, or else each whose tool is installed."""
+    if wanted:
+        return [backend for backend in dict.fromkeys(wanted) if find(backend)]
+    backends, errors = [], []
+    for backend in (name for name, row in BACKENDS.items() if row.sanitizer):
+        try:
+            find(backend)
+            backends.append(backend)
+        except BadInput as error:
+            errors.append(str(error))
+    if not backends:
+        raise BadInput(" ".join(errors))
+    return backends
+
+
+def wrappers(backend: str, log: Path) -> list[list[str]]:
+    """One command for each pass."""
+    tool = find(backend)
+    if BACKENDS[backend].sanitizer == "oclgrind":
+        memory = ["--global-mem-size", str(1 << 31), "--local-mem-size", str(64 << 10)]
+        return [[tool, "--data-races", "--max-errors", "20", *memory, "--log", str(log)]]
+    # Libraries probe the driver with calls that are meant to fail.
+    common = ["--log-file", str(log), "--report-api-errors", "no", "--show-backtrace", "no"]
+    return [[tool, "--tool", check, *common] for check in ("memcheck", "racecheck")]
+
+
+def findings(log: Path) -> str:
+    """The first fault in the log, if there is one. Both tools exit with 0 either way."""
+    text = log.read_text(errors="replace") if log.exists() else ""
+    lines = [re.sub(r"^=========( |$)", "", line).rstrip() for line in text.splitlines()]
+    reports = "\n".join(line for line in lines if not _CHATTER.match(line)).strip()
+    first = [line.replace("\t", "  ") for line in reports.split("\n\n")[0].splitlines()]
+    return "\n  ".join(line for line in first[:FIRST_LINES] if not _LLVM_CODE.match(line))
+
+
+_CHATTER = re.compile(r"COMPUTE-SANITIZER|(ERROR|RACECHECK) SUMMARY")
+_LLVM_CODE = re.compile(r"\s*(%[\w.]+ = |store |call |tail call )")
