@@ -55,7 +55,7 @@ def test_expression_without_a_value_names_the_cause(text, message):
 @pytest.mark.parametrize(
     "text",
     ["", "1.5", "2 ** 8", "m.real", "'a'", "[1]", "m if n else k", "cdiv(1)", "abs(m)", "m in n",
-     "m = 1", "~m", "1e3", "016", "m, n", "min(*m, 1)", "None"],
+     "m = 1", "~m", "1e3", "016", "m, n", "min(*m, 1)", "None", "cdiv"],
 )  # fmt: skip
 def test_anything_else_is_refused(text):
     with pytest.raises(BadInput, match="not an integer expression"):

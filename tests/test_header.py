@@ -55,7 +55,13 @@ def test_every_key_reaches_the_kernel(read, tmp_path):
 
 
 @pytest.mark.parametrize(
-    "line", ["/* gpumm: block = 8 */", "/*\n * gpumm: block = 8\n */", "  //GPUMM:block=8"]
+    "line",
+    [
+        "/* gpumm: block = 8 */",
+        "/*\n * gpumm: block = 8\n */",
+        "  //GPUMM:block=8",
+        "// gpumm block = 8",
+    ],
 )
 def test_header_may_be_in_any_kind_of_comment(read, line):
     assert read(code=f"{line}\n{KERNEL}")[0].block == ("8",)

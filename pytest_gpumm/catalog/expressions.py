@@ -117,7 +117,7 @@ def _term(node: ast.expr, depth: int) -> Term:
     match node:
         case ast.Constant(value=int(value)):
             return lambda names: _bounded(value)
-        case ast.Name(id=name):
+        case ast.Name(id=name) if name not in _FUNCTIONS:
             return lambda names: _look_up(name, names)
         case ast.UnaryOp(op=op, operand=operand):
             return _call(_OPERATORS[type(op)], terms(operand))

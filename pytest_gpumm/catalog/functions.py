@@ -92,7 +92,7 @@ class _Pickler(cloudpickle.Pickler):
         # A Triton kernel holds locks and compiled code, so the worker decorates it anew.
         if kind.__name__ == "JITFunction" and kind.__module__.startswith("triton"):
             options = {key: getattr(thing, key) for key in _JIT_OPTIONS if hasattr(thing, key)}
-            return functools.partial(kind, **options), (thing.fn,)
+            return functools.partial(thing.__class__, **options), (thing.fn,)
         return super().reducer_override(thing)
 
 

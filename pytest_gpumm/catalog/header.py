@@ -26,8 +26,9 @@ SOURCE_KEYS = ("block", "grid", "shared", "args")
 PYTHON_KEYS = ("backend", "arrays")
 _REPEATABLE = ("define", "flags", "requires")
 
-_C_LINE = re.compile(r"^[ \t]*+(?://[/!]?|/?\*++)[ \t]*+gpumm[ \t]*+:(.*)", re.M | re.I)
-_PYTHON_LINE = re.compile(r"^[ \t]*+#[ \t]*+gpumm[ \t]*+:(.*)", re.M | re.I)
+_SETTING = r"[ \t]*+gpumm[ \t]*+(?::|(?=\b\w++[ \t]*+=))(.*)"  # A forgotten colon is forgiven.
+_C_LINE = re.compile(r"^[ \t]*+(?://[/!]?|/?\*++)" + _SETTING, re.MULTILINE | re.IGNORECASE)
+_PYTHON_LINE = re.compile(r"^[ \t]*+#" + _SETTING, re.MULTILINE | re.IGNORECASE)
 _DTYPE_ALIASES = {
     **dict.fromkeys(("float", "fp32"), "float32"),
     **dict.fromkeys(("half", "fp16"), "float16"),

@@ -221,7 +221,8 @@ def _instance(function: Function, entry: str, dtypes: tuple[str, ...]) -> str:
     parameters = template_parameters(function.template)
     if "<" not in entry:
         open_ones = [parameter for parameter in parameters if not parameter.default]
-        first_is_type = bool(parameters) and parameters[0].is_type
+        # A parameter that is itself called DTYPE would not survive the macro of that name.
+        first_is_type = any(p.is_type and p.name != GENERIC for p in parameters[:1])
         generic = first_is_type and (open_ones == parameters[:1] or (dtypes and not open_ones))
         entry += f"<{GENERIC}>" if generic else "<>"
     if not all(template_arguments(function.template, entry).values()):
