@@ -255,7 +255,7 @@ def test_template_arguments_give_types_and_constants(read):
     text = "template <typename T, int BLOCK, class Out = float>\n" + kernel(
         "const T *A, const T *B, Out *C, int n"
     )
-    with pytest.raises(BadInput, match="gpumm: entry = gemm<float, 16, float>"):
+    with pytest.raises(BadInput, match="gpumm: entry = gemm<float, 16>"):
         read(text)
     header = (
         "// gpumm: entry = gemm<half, T2>\n// gpumm: define = T2=8|32\n// gpumm: block = BLOCK\n"

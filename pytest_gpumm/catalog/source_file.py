@@ -226,7 +226,7 @@ def _instance(function: Function, entry: str, dtypes: tuple[str, ...]) -> str:
         generic = first_is_type and (open_ones == parameters[:1] or (dtypes and not open_ones))
         entry += f"<{GENERIC}>" if generic else "<>"
     if not all(template_arguments(function.template, entry).values()):
-        example = ", ".join(p.default or ("float" if p.is_type else "16") for p in parameters)
+        example = ", ".join("float" if p.is_type else "16" for p in parameters if not p.default)
         raise BadInput(
             f"give its template arguments ({', '.join(p.name for p in parameters)}), as in:\n"
             f"// gpumm: entry = {function.name}<{example}>"
