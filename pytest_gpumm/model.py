@@ -44,7 +44,7 @@ class Operation:
         return any("k" in sizes for sizes in self.operands.values())
 
     def extent(self, operand: str, shape: Shape) -> tuple[int, int]:
-        rows, columns = self.operands[operand]
+        rows, columns = list(self.operands[operand])
         return getattr(shape, rows), getattr(shape, columns)
 
 

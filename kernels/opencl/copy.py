@@ -4,10 +4,13 @@
 # gpumm: dtype = float32, int32, float16, bfloat16, float64
 # gpumm: layout = nn, col
 
+from typing import cast
+
 import pyopencl as cl
 from pyopencl.array import Array
 
 
 def copy(a: Array, out: Array) -> None:
     assert out.queue
-    cl.enqueue_copy(out.queue, out.base_data, a.base_data, byte_count=a.nbytes)
+    target, source = cast(cl.Buffer, out.data), cast(cl.Buffer, a.data)
+    cl.enqueue_copy(out.queue, target, source, byte_count=a.nbytes)

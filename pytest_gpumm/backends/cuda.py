@@ -120,6 +120,7 @@ class Cuda(Backend):
         assert kernel.path
         specific = f"{self.device.arch}a"
         arch = specific if specific in (*kernel.arch, "sm_90a") else self.device.arch
+        options = ["-lineinfo", *options]  # For compute-sanitizer and ncu. It changes no code.
         if kernel.kind == "host":
             return _host_function(nvcc.compile_library(kernel.path, kernel.entry, arch, options))
         function = Function(compile_kernel(kernel.path, kernel.entry, arch, options))

@@ -1,6 +1,5 @@
 """Calling a C or C++ function, which computes or launches for itself."""
 
-import ctypes
 from collections.abc import Callable
 from typing import Any
 
@@ -27,7 +26,5 @@ def host_program(function: Any, compiler: str, after: Callable[[], None] | None 
 
 
 def as_ctypes(value: np.generic | np.ndarray) -> Any:
-    ctype: Any = (
-        ctypes.c_uint16 if value.itemsize == 2 else np.ctypeslib.as_ctypes_type(value.dtype)
-    )
-    return ctype.from_buffer_copy(value.tobytes())
+    dtype: Any = np.uint16 if value.itemsize == 2 else value.dtype  # ctypes has no half.
+    return np.ctypeslib.as_ctypes_type(dtype).from_buffer_copy(value.tobytes())

@@ -84,9 +84,13 @@ class OpenCL(Backend):
         cl.enqueue_copy(self.queue, host, span.buffer, src_offset=span.offset)
 
     def copy(self, target: Span, source: Span) -> None:
-        offsets = {"src_offset": source.offset, "dst_offset": target.offset}
         cl.enqueue_copy(
-            self.queue, target.buffer, source.buffer, byte_count=source.nbytes, **offsets
+            self.queue,
+            target.buffer,
+            source.buffer,
+            src_offset=source.offset,
+            dst_offset=target.offset,
+            byte_count=source.nbytes,
         )
 
     def pointer(self, span: Span) -> cl.Buffer:
@@ -191,7 +195,7 @@ class OpenCL(Backend):
     def _wait_until_compiled(self, event: cl.Event) -> None:
         """PoCL makes machine code on a kernel's first launch. That is not the kernel's time."""
         self.queue.flush()
-        with phase("compiling for this block size"):
+        with phase("starting the kernel"):
             while event.command_execution_status > cl.command_execution_status.RUNNING:
                 time.sleep(0.001)
 

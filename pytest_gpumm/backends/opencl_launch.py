@@ -66,7 +66,7 @@ def _build(context: cl.Context, path: Path, options: tuple[str, ...]) -> cl.Prog
     try:
         with phase(f"compiling {path.name}"), warnings.catch_warnings():
             warnings.simplefilter("ignore", cl.CompilerWarning)
-            return cl.Program(context, source).build(flags, cache_dir=False)
+            return cl.Program(context, source).build(flags)
     except cl.Error as error:
         raise CompileError(_compiler_messages(str(error))) from None
 

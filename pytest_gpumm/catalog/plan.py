@@ -187,7 +187,8 @@ def with_peers(slots: Sequence[Slot], host: Device | None = None) -> list[Slot]:
             present.add((peer, _arithmetic(slot)))
             yield peer._replace(added=_arithmetic(slot))
 
-    result, on_host = [], []
+    result: list[Slot] = []
+    on_host: list[Slot] = []
     for slot in slots:
         vendor = catalog.vendor(slot.device.backend, OPERATIONS[slot.op].sums)
         result += [*added(slot, slot.device, vendor), slot]

@@ -16,6 +16,10 @@ from .setting import Setting
 from .trials import FRESH, INTEGERS, NORMAL, Trial
 
 EXPIRED_HOLDS = 2  # One may be a hiccup of the host.
+ADDS_TO_C = (
+    "it is right only if C starts at zero, and C starts as NaN.\n"
+    "  Does it add to C, or leave some of it unwritten? Assign every element, or take `beta`."
+)
 
 
 class Contender:
@@ -121,12 +125,12 @@ class Contender:
         setting = self.setting
         message = diagnose(setting.problem, trial, bits, setting.xp)
         if setting.problem.operation.sums and trial.name != INTEGERS:
-            return message  # It got the integers right, so it reaches every element.
+            # It got the integers right, so it reaches every element.
+            is_stale = self.share(setting.trials[INTEGERS], bits) <= 1
+            stale = "That is the result of the call before. Does it keep results?"
+            return f"{message.splitlines()[0]}\n  {stale}" if is_stale else message
         setting.c.clear()
         self.run(self.call)
-        if self.share(trial, setting.c.read()) <= 1 and trial.expected.any():
-            return (
-                f"all is right only if C starts at zero, and it starts as NaN: {message}\n"
-                "  Does it add to C? Assign instead, or take `beta`."
-            )
+        if self.share(trial, setting.c.read()) <= 1:
+            return ADDS_TO_C
         return "\n  ".join(filter(None, [message, self.loaded.advice]))

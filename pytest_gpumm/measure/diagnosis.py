@@ -48,7 +48,7 @@ def diagnose(problem: Problem, trial: Trial, bits: Array, xp: ModuleType) -> str
 
 def _survey(problem: Problem, trial: Trial, bits: Array, xp: ModuleType) -> Damage:
     out = FORMATS[problem.out_dtype]
-    damage = Damage(*(np.zeros(size, bool) for size in bits.shape))
+    damage = Damage(np.zeros(bits.shape[0], bool), np.zeros(bits.shape[1], bool))
     for rows, share in shares(trial, bits, out, xp):
         wrong = ~(share <= 1)
         damage.rows[rows] = to_host(wrong.any(axis=1))

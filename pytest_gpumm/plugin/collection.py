@@ -119,6 +119,8 @@ class Collector:
 
     def _mark(self, item: pytest.Item) -> None:
         item.add_marker(pytest.mark.benchmark(timer=REPLAY, cprofile=False), append=False)
+        # A case that fails or is only checked has no time to give it.
+        item.add_marker(pytest.mark.filterwarnings("ignore:Benchmark fixture was not used"))
         if parallel.is_worker(item.config):
             uid = slot_of(item).device.uid
             first = next(device for device in self._context.plan.devices if device.uid == uid)

@@ -1,5 +1,6 @@
 """Running one item's case: what `gpu_bench(kernel)` does."""
 
+import os
 import pickle
 import shlex
 from collections.abc import Generator
@@ -152,7 +153,9 @@ class Runner:
         )
         words = ["pytest", "--gpu-bench"]
         if case.test:
-            words.append(item.config.cwd_relative_nodeid(case.test.partition("[")[0]))
+            words.append(
+                f"{os.path.relpath(item.path, here)}::{case.test.partition('::')[2].partition('[')[0]}"
+            )
         if not case.test or "gpu_kernel" in item.fixturenames:  # type: ignore[attr-defined]
             words.append(f"--gpu-kernel={_spec(case.kernel, here)}")
         words += [f"--gpu-device={case.device}", f"--gpu-shape={problem.shape}"]

@@ -73,8 +73,9 @@ class Workers:
     def _measure(self, job: Job) -> Result:
         device = job.case.device
         if device not in self._workers:
-            self._workers[device] = self._workers.pop(device.backend, None) or Worker(
-                device.backend
+            idle = device.backend in self._workers
+            self._workers[device] = (
+                self._workers.pop(device.backend) if idle else Worker(device.backend)
             )
         try:
             return self._ask(self._workers[device], job)

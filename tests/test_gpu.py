@@ -1,0 +1,182 @@
+"""What only an NVIDIA GPU can show."""
+
+import os
+import signal
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import psutil
+import pytest
+from sample_kernels import FAULTY, SHAPES, WRONG, assert_faulty, assert_wrong, write_as_cuda
+
+pytestmark = pytest.mark.usefixtures("nvidia")
+
+EXAMPLES = Path(__file__).parent.parent / "examples"
+CUDA = "--gpu-device=cuda"
+
+
+def test_right_cuda_kernels_pass_beside_cublas(bench, samples, tmp_path):
+    write_as_cuda(samples.glob("right/*.cl"), tmp_path)
+    run = bench(CUDA, "--gpu-kernel=*.cu", f"--gpu-shape={SHAPES},1000x1001x999")
+    assert run.ret == 0
+    assert len(run.skips) == 5  # multiples_only and square_width
+    info = run.infos("plain.cu")[0]
+    assert info["vendor_ratio"] > 0 and info["registers"] > 0 and info["clock_mhz"] > 0
+    assert info["timer"] == "events on a held stream"
+
+
+def test_wrong_cuda_kernels_are_told_why(bench, samples, tmp_path):
+    write_as_cuda(samples.glob("wrong/*.cl"), tmp_path)
+    run = bench(CUDA, "--gpu-kernel=*.cu", f"--gpu-shape={SHAPES}")
+    for name in WRONG:
+        if name.endswith(".cl"):
+            assert_wrong(run, name, name.removesuffix("cl"))
+
+
+def test_wrong_kernels_are_caught_by_the_checks_on_the_device(bench, samples, tmp_path):
+    write_as_cuda(samples.glob("wrong/*.cl"), tmp_path)
+    run = bench(CUDA, "--gpu-kernel=*.cu", "--gpu-shape=1001x777x1003", "-k", "not cublas")
+    assert len(run.failures) == 9 and not run.entries
+    assert all(message.startswith("wrong result:") for message in run.failures.values())
+
+
+@pytest.mark.parametrize("device", ["cuda", "opencl"])
+def test_faults_on_the_gpu_are_followed_by_passing_cases(bench, samples, tmp_path, device):
+    if device == "cuda":
+        write_as_cuda([*samples.glob("faulty/*.cl"), samples / "right/plain.cl"], tmp_path)
+    files = ["*.cu"] if device == "cuda" else [samples / "faulty/*.cl"]
+    kernels = ",".join(map(str, [*files, f"{device}/tiled"]))
+    run = bench(
+        f"--gpu-device={device}", f"--gpu-kernel={kernels}", "--gpu-shape=64", "--gpu-timeout=3"
+    )
+    for name in FAULTY:
+        if name.endswith(".cl"):
+            assert_faulty(run, name, name.removesuffix("cl"))
+    assert list(run.outcomes.values())[-1] == "passed"
+
+
+def test_no_worker_outlives_a_killed_pytest(samples, tmp_path):
+    write_as_cuda([samples / "faulty/never_ends.cl"], tmp_path)
+    command = [sys.executable, "-m", "pytest", "--gpu-bench", CUDA, "--gpu-kernel=never_ends.cu"]
+    with subprocess.Popen([*command, "-v"], cwd=tmp_path, stdout=subprocess.PIPE) as run:
+        assert any(b"PASSED" in line for line in run.stdout)  # cuBLAS comes first.
+        time.sleep(2)
+        workers = psutil.Process(run.pid).children(recursive=True)
+        os.kill(run.pid, signal.SIGKILL)
+    assert workers
+    alive = psutil.wait_procs(workers, timeout=10)[1]
+    assert [worker for worker in alive if worker.status() != psutil.STATUS_ZOMBIE] == []
+
+
+def test_tricks_with_streams_and_caches_get_no_good_time(bench, write):
+    preamble = (
+        "import cupy\nside = cupy.cuda.Stream(non_blocking=True)\nmain = cupy.cuda.Stream.null\n"
+    )
+    product = "with side: cupy.matmul(a, b, out=out)"
+    bodies = {
+        "joined": f"side.wait_event(main.record())\n    {product}\n    main.wait_event(side.record())",
+        "unjoined": f"side.wait_event(main.record())\n    {product}",
+        "early": f"{product}\n    main.wait_event(side.record())",
+        "synchronizing": "cupy.matmul(a, b, out=out)\n    cupy.cuda.Device().synchronize()",
+        "allocating": "out[...] = a @ b\n    cupy.cuda.runtime.free(cupy.cuda.runtime.malloc(4096))",
+    }
+    for name, body in bodies.items():
+        write(f"{name}.py", f"{preamble}def matmul(a, b, out):\n    {body}\n")
+    run = bench("--gpu-kernel=*.py", "--gpu-shape=1536")
+    assert [len(run.failures_of(name)) for name in ("unjoined", "early")] == [1, 1]
+    assert all(message.startswith("wrong result:") for message in run.failures.values())
+    assert len(run.failures) == 2
+    assert run.infos("synchronizing.py")[0]["timer"] == "plain events"
+
+
+@pytest.mark.parametrize(
+    "name", ["plain.cu", "whole_program.cu", "wmma.cu", "host_function.cu", "with_cupy.py"]
+)
+def test_cuda_example_passes(bench, name):
+    run = bench(f"--gpu-kernel={EXAMPLES / name}", CUDA, "--gpu-shape=32,256x256x512,1024")
+    assert run.ret == 0
+    assert all(info["vendor_ratio"] for info in run.infos(name))
+
+
+def test_torch_example_passes(bench):
+    pytest.importorskip("torch")
+    run = bench(f"--gpu-kernel={EXAMPLES}/with_torch.py", CUDA, "--gpu-layout=nn,tn")
+    assert run.ret == 0 and not run.skips
+
+
+def test_tf32_fails_until_it_is_declared(bench, write):
+    pytest.importorskip("triton")
+    declared = (EXAMPLES / "with_triton.py").read_text()
+    write("declared.py", declared)
+    write("silent.py", declared.replace("# gpumm: precision = tf32", ""))
+    run = bench("--gpu-kernel=*.py", CUDA, "--gpu-shape=67x45x131,1024")
+    assert ["TF32-sized" in message for message in run.failures.values()] == [True, True]
+    assert [info["precision"] for info in run.infos("declared.py")] == ["tf32", "tf32"]
+    assert "declared.py (tf32)" in run.out
+
+
+def test_an_index_that_wraps_at_two_to_the_31_is_caught(bench, samples, tmp_path):
+    write_as_cuda([samples / "right/plain.cl"], tmp_path)
+    kernels = "--gpu-kernel=cuda/tiled,cuda/auto,plain.cu"
+    shape = "--gpu-shape=65600x16x32768"
+    run = bench(CUDA, kernels, shape, "--gpu-dtype=float32", "--benchmark-disable")
+    if run.skips:
+        pytest.skip("this GPU has too little memory")
+    assert list(run.outcomes.values()) == ["passed", "passed", "failed"]
+    assert run.failures_of("plain")[0].startswith(("crashed:", "wrong result:"))
+
+
+def test_more_rows_than_a_grid_has_are_right_or_refused(bench, samples, tmp_path):
+    write_as_cuda([samples / "right/plain.cl"], tmp_path)
+    kernels = "--gpu-kernel=cuda/*,plain.cu"
+    run = bench(CUDA, kernels, "--gpu-shape=1048561x16x16", "--benchmark-disable")
+    [message] = run.failures.values()
+    assert message.startswith("launch error: the grid's y is 65536, and the limit is 65535")
+    assert set(run.outcomes_of("cuda/auto")) == {"passed"}
+
+
+def test_compute_sanitizer_finds_a_race_and_a_stray_read(bench, samples, tmp_path):
+    names = ["racy/missing_barrier.cl", "wrong/reads_past_a.cl"]
+    write_as_cuda([samples / name for name in names], tmp_path)
+    run = bench("--gpu-sanitize", "--gpu-kernel=*.cu,cuda/tiled", "--gpu-shape=67x45x131")
+    assert list(run.outcomes.values()) == ["failed", "failed", "passed"]
+    assert "missing_barrier.cu:" in run.failures_of("missing_barrier")[0]
+    assert "reads_past_a.cu:9" in run.failures_of("reads_past_a")[0]
+
+
+@pytest.mark.parametrize("device", ["cuda", "opencl"])
+def test_every_operation_is_right_on_the_gpu(bench, device):
+    shapes = "--gpu-shape=20,8192x65,1,ragged"
+    run = bench(
+        f"--gpu-device={device}", "--gpu-op=transpose,add,init", shapes, "--benchmark-disable"
+    )
+    assert run.ret == 0 and not run.skips
+
+
+def test_the_vendors_are_right_in_every_layout(bench):
+    kernels = "--gpu-kernel=cuda/cublas,opencl/auto"
+    shapes = "--gpu-shape=67x45x131,1x37x53,37x1x53,37x53x1,512x8x500000,128x128x65536"
+    run = bench(kernels, shapes, "--gpu-layout=nn,nt,tn,tt", "--benchmark-disable")
+    assert run.ret == 0 and not run.skips
+
+
+def test_cold_cache_and_transfers_are_timed(bench):
+    options = ["--gpu-kernel=cuda/tiled,opencl/tiled", "--gpu-shape=32,512", "-k", "not clblast"]
+    run = bench(*options, "--gpu-cache=cold", "--gpu-transfers")
+    assert run.ret == 0
+    for info in run.infos("tiled"):
+        assert info["round_trip"] > info["copy_in"] > 0
+        assert info["speedup_with_copies"].keys() == {"cpu/loops", "cpu/numpy"}
+
+
+def test_load_gives_a_matmul_on_the_callers_stream():
+    import cupy
+
+    import pytest_gpumm
+
+    with cupy.cuda.Stream(non_blocking=True):
+        a = cupy.arange(70 * 33, dtype="float32").reshape(70, 33) % 7
+        for name, b in (("cuda/auto", a.T), ("cuda/tiled", a.T.copy())):
+            assert (pytest_gpumm.load(name)(a, b).get() == a.get() @ b.get()).all()
