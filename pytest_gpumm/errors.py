@@ -53,7 +53,8 @@ class Timeout(Failure):
 def unknown(what: str, given: str, valid: Iterable[str]) -> BadInput:
     """The error for a misspelt name, which offers the nearest valid one."""
     names = list(valid)
-    nearest = difflib.get_close_matches(given[:100].lower(), names, n=1, cutoff=0)
-    offer = f" Did you mean {nearest[0]!r}?" if nearest else ""
+    folded = {name.lower(): name for name in names}
+    nearest = difflib.get_close_matches(given[:100].lower(), folded, n=1, cutoff=0)
+    offer = f" Did you mean {folded[nearest[0]]!r}?" if nearest else ""
     choices = f" Choose from {', '.join(names)}." if 1 < len(names) <= 12 else ""
     return BadInput(f"unknown {what} {given[:100]!r}.{offer}{choices}")

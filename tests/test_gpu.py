@@ -71,19 +71,19 @@ def test_no_worker_outlives_a_killed_pytest(samples, tmp_path):
 
 
 def test_tricks_with_streams_and_caches_get_no_good_time(bench, write):
-    preamble = (
-        "import cupy\nside = cupy.cuda.Stream(non_blocking=True)\nmain = cupy.cuda.Stream.null\n"
-    )
-    product = "with side: cupy.matmul(a, b, out=out)"
+    preamble = "import cupy\nside = cupy.cuda.Stream(non_blocking=True)\n"
+    preamble += "main = cupy.cuda.Stream.null\ndef matmul(a, b, out):"
+    fork, join = "side.wait_event(main.record())", "main.wait_event(side.record())"
+    product = "cupy.matmul(a, b, out=out)"
     bodies = {
-        "joined": f"side.wait_event(main.record())\n    {product}\n    main.wait_event(side.record())",
-        "unjoined": f"side.wait_event(main.record())\n    {product}",
-        "early": f"{product}\n    main.wait_event(side.record())",
-        "synchronizing": "cupy.matmul(a, b, out=out)\n    cupy.cuda.Device().synchronize()",
-        "allocating": "out[...] = a @ b\n    cupy.cuda.runtime.free(cupy.cuda.runtime.malloc(4096))",
+        "orderly": [fork, f"with side: {product}", join],
+        "unjoined": [fork, f"with side: {product}"],
+        "early": [f"with side: {product}", join],
+        "synchronizing": [product, "cupy.cuda.Device().synchronize()"],
+        "allocating": [product, "cupy.cuda.runtime.free(cupy.cuda.runtime.malloc(4096))"],
     }
     for name, body in bodies.items():
-        write(f"{name}.py", f"{preamble}def matmul(a, b, out):\n    {body}\n")
+        write(f"{name}.py", "\n    ".join([preamble, *body]))
     run = bench("--gpu-kernel=*.py", "--gpu-shape=1536")
     assert [len(run.failures_of(name)) for name in ("unjoined", "early")] == [1, 1]
     assert all(message.startswith("wrong result:") for message in run.failures.values())

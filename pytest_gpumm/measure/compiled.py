@@ -49,6 +49,10 @@ def load_compiled(
     problem: Problem,
     matrices: Mapping[str, Matrix],
 ) -> Loaded:
+    if not kernel.arguments:  # It looked too broken to read, and yet it compiled.
+        raise LaunchError(
+            f"the parameters of {kernel.entry} could not be read. Write them plainly."
+        )
     sizes = names(kernel, problem)
     grid, block, shared = _geometry(kernel, problem, sizes) if program.limits else ((), (), 0)
     if program.limits and (excess := _beyond(program.limits, grid, block, shared)):

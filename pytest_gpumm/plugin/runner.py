@@ -153,9 +153,8 @@ class Runner:
         )
         words = ["pytest", "--gpu-bench"]
         if case.test:
-            words.append(
-                f"{os.path.relpath(item.path, here)}::{case.test.partition('::')[2].partition('[')[0]}"
-            )
+            function = case.test.partition("::")[2].partition("[")[0]
+            words.append(f"{os.path.relpath(item.path, here)}::{function}")
         if not case.test or "gpu_kernel" in item.fixturenames:  # type: ignore[attr-defined]
             words.append(f"--gpu-kernel={_spec(case.kernel, here)}")
         words += [f"--gpu-device={case.device}", f"--gpu-shape={problem.shape}"]

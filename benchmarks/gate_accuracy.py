@@ -1,0 +1,158 @@
+"""Can the gate be believed? Counts the slowdowns that it finds, and its false alarms.
+
+    python benchmarks/gate_accuracy.py against    # what --gpu-against does, at a threshold of 1 %
+    python benchmarks/gate_accuracy.py baseline   # --gpu-baseline on unchanged code
+
+Other arguments of `baseline` go to pytest. `against` needs an NVIDIA GPU. A miss exits with 1.
+"""
+
+import argparse
+import json
+import subprocess
+import sys
+import tempfile
+from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from statistics import median
+
+from pytest_gpumm.catalog.reader import read_kernels
+from pytest_gpumm.gate.verdict import confirm, judge_paired, paired_effort
+from pytest_gpumm.model import Case, Device, Job, Kernel, Problem, Shape, Verdict
+from pytest_gpumm.worker import Workers
+
+THRESHOLD, SLOWDOWN = 0.01, 0.02
+WORKERS = 10
+# On an H100 these take about 25 µs, 400 µs and 3 ms. With each, its unchanged and its slowed
+# comparisons in one worker.
+CASES = {
+    Shape(256, 256, 512): (45, 4),
+    Shape(65, 65, 8192): (45, 3),
+    Shape(2048, 2048, 2048): (10, 3),
+}
+SOURCE = """
+__device__ int repeated = %d;  // This many terms are summed a second time, for nothing.
+__device__ float zero = 0;
+__global__ void matmul(const float *a, const float *b, float *c, int m, int n, int k) {
+    const int column = blockIdx.x * 16 + threadIdx.x, row = blockIdx.y * 16 + threadIdx.y;
+    if (row >= m || column >= n) return;
+    float sum = 0, again = 0;
+    for (int l = 0; l < k; l++) sum += a[row * k + l] * b[l * n + column];
+    #pragma unroll 1
+    for (int l = k - repeated; l < k; l++) again += a[row * k + l] * b[l * n + column];
+    c[row * n + column] = sum + again * zero;
+}
+"""
+
+
+class Comparisons:
+    """Both sides are always files of their own, compiled apart, checked and timed."""
+
+    def __init__(self, workers: Workers, device: Device, folder: Path) -> None:
+        self._workers, self._device, self._folder = workers, device, folder
+        self.old, self.unchanged = self.kernel("old", 0), self.kernel("new", 0)
+
+    def kernel(self, name: str, repeated: int) -> Kernel:
+        path = self._folder / f"{name}{repeated}.cu"
+        path.write_text(SOURCE % repeated)
+        return read_kernels(path, path.name)[0]
+
+    def compare(self, new: Kernel, shape: Shape, fresh: bool = False) -> Verdict:
+        case = Case(new, self._device, Problem("matmul", shape, "float32", "float32"))
+        job = Job(case, reference=self.old, effort=paired_effort(THRESHOLD))
+        result = self._workers.measure(job, fresh)
+        return judge_paired(result.samples, result.reference_samples, THRESHOLD, "old")
+
+    def slowed(self, shape: Shape) -> Kernel:
+        """The kernel whose wasted terms come nearest to costing 2 %."""
+        repeated, changes = shape.k // 100, {}
+        while repeated not in changes and len(changes) < 5:
+            changes[repeated] = self.compare(self.kernel("new", repeated), shape).change
+            repeated = max(1, round(repeated * SLOWDOWN / max(changes[repeated], SLOWDOWN / 4)))
+        return self.kernel("new", min(changes, key=lambda terms: abs(changes[terms] - SLOWDOWN)))
+
+
+def against(folder: Path) -> bool:
+    """A suspect is confirmed in the next worker, which is as fresh as the plugin's would be."""
+    verdicts: dict[tuple[Shape, bool], list[Verdict]] = {}
+    with Workers() as workers:
+        devices = workers.discover(["cuda"])["cuda"]
+        if isinstance(devices, str):
+            sys.exit(devices)
+        comparisons = Comparisons(workers, devices[0], folder)
+        slowed = {shape: comparisons.slowed(shape) for shape in CASES}
+        suspects: dict[Shape, list[tuple[bool, Verdict]]] = {shape: [] for shape in CASES}
+        for worker in range(WORKERS + 1):
+            fresh = True
+            for shape, (unchanged, slow) in CASES.items():
+                new = [False] * unchanged + [True] * slow if worker < WORKERS else []
+                todo, suspects[shape] = [*suspects[shape], *((kind, None) for kind in new)], []
+                for is_slowed, first in todo:
+                    kernel = slowed[shape] if is_slowed else comparisons.unchanged
+                    verdict, fresh = comparisons.compare(kernel, shape, fresh), False
+                    if verdict.status == "slower" and not first:
+                        suspects[shape].append((is_slowed, verdict))
+                    else:
+                        verdict = confirm(first, verdict) if first else verdict
+                        verdicts.setdefault((shape, is_slowed), []).append(verdict)
+    print(f"{devices[0].model}, {WORKERS} workers, threshold {THRESHOLD:.0%}")
+    return _summarize(verdicts)
+
+
+def _summarize(verdicts: dict[tuple[Shape, bool], list[Verdict]]) -> bool:
+    totals: dict[bool, Counter[str]] = {False: Counter(), True: Counter()}
+    for (shape, is_slowed), found in verdicts.items():
+        statuses = Counter(verdict.status for verdict in found)
+        totals[is_slowed].update(statuses)
+        changes = [verdict.change for verdict in found]
+        print(
+            f"{shape!s:>15} {1e6 * median(v.before or 0 for v in found):7.1f} µs "
+            f"{'slowed' if is_slowed else 'unchanged':9} change {median(changes):+.2%} "
+            f"({min(changes):+.2%} to {max(changes):+.2%}) {dict(statuses)}"
+        )
+    unchanged, slowed = totals[False], totals[True]
+    noisy, count = unchanged["noisy"] + slowed["noisy"], unchanged.total() + slowed.total()
+    print(
+        f"found {slowed['slower']} of {slowed.total()} slowdowns; {unchanged['slower']} alarms in "
+        f"{unchanged.total()} unchanged; {noisy} of {count} too noisy"
+    )
+    is_keen = slowed["slower"] >= 0.95 * slowed.total()
+    return is_keen and not unchanged["slower"] and noisy <= 0.05 * count
+
+
+def baseline(folder: Path, runs: int, at_once: int, stored: Path | None, extra: list[str]) -> bool:
+    def run(name: str, *options: str) -> int:
+        output = folder / f"{name}.json"
+        command = [sys.executable, "-m", "pytest", "--gpu-bench", f"--benchmark-json={output}"]
+        done = subprocess.run([*command, *options, *extra], cwd=folder, capture_output=True)
+        entries = json.loads(output.read_text())["benchmarks"] if output.exists() else []
+        verdicts = Counter(entry["extra_info"].get("verdict", "not gated") for entry in entries)
+        print(f"{name}: exit code {done.returncode}, {dict(verdicts)}", flush=True)
+        if done.returncode:
+            print(done.stdout.decode(errors="replace"), done.stderr.decode(errors="replace"))
+        return done.returncode
+
+    if not stored and run("baseline"):
+        return False
+    gate = f"--gpu-baseline={stored.resolve() if stored else folder / 'baseline.json'}"
+    with ThreadPoolExecutor(at_once) as pool:
+        green = list(pool.map(lambda index: run(f"run{index}", gate), range(runs))).count(0)
+    print(f"{green} of {runs} unchanged runs were green")
+    return green == runs
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__, allow_abbrev=False)
+    parser.add_argument("gate", choices=["against", "baseline"])
+    parser.add_argument("--runs", type=int, default=10)
+    parser.add_argument("--at-once", type=int, default=1, help="They take turns on the device.")
+    parser.add_argument("--stored", type=Path, help="A baseline to use instead of a new one.")
+    options, extra = parser.parse_known_args()
+    with tempfile.TemporaryDirectory() as name:
+        if options.gate == "against":
+            return int(not against(Path(name)))
+        return int(not baseline(Path(name), options.runs, options.at_once, options.stored, extra))
+
+
+if __name__ == "__main__":
+    sys.exit(main())
