@@ -1,4 +1,4 @@
-"""A user's git repository with an OpenCL kernel, and the commands that are run in it."""
+"""A user's git repository with a C kernel, and the commands that are run in it."""
 
 import json
 import os
@@ -10,18 +10,16 @@ from asv.graph import Graph
 
 from pytest_gpumm.git import git
 
-# The sum is repeated, and not just scaled, so that no compiler can save the work.
+# On one core, in calls far shorter than a time slice, so that a busy machine hardly moves the
+# median. The sum is volatile, so that no compiler can save the repeats.
 KERNEL = """
-__kernel void gemm(__global const float *a, __global const float *b, __global float *c,
-                   int m, int n, int k) {
-    int col = get_global_id(0), row = get_global_id(1);
-    if (row >= m || col >= n) return;
-    volatile float sum;
-    for (int repeat = 0; repeat < REPEATS; repeat++) {
-        sum = 0;
-        for (int l = 0; l < TERMS; l++) sum += a[row * k + l] * b[l * n + col];
-    }
-    c[row * n + col] = sum;
+void gemm(const float *a, const float *b, float *c, int m, int n, int k) {
+    for (int repeat = 0; repeat < REPEATS; repeat++)
+        for (int at = 0; at < m * n; at++) {
+            volatile float sum = 0;
+            for (int l = 0; l < TERMS; l++) sum += a[at / n * k + l] * b[l * n + at % n];
+            c[at] = sum;
+        }
 }
 """
 IDENTITY = ("-c", "user.name=Test", "-c", "user.email=test@example.invalid")

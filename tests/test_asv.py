@@ -1,7 +1,9 @@
 import json
 import os
+import shutil
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import pytest
 from sample_runs import MARKUP, case, run_of
@@ -12,6 +14,7 @@ from pytest_gpumm.history import config
 from pytest_gpumm.history.series import benchmark_name, machine_name
 from pytest_gpumm.report.asv import check_recordable, record
 
+ROOT = Path(__file__).parents[1]
 MACHINE = "Example-GPU-80GB"
 TILED = "matmul.cuda.tiled.track_cuda_float32"
 
@@ -19,7 +22,7 @@ TILED = "matmul.cuda.tiled.track_cuda_float32"
 @pytest.fixture
 def repository(tmp_path):
     repository = Repository(tmp_path / "my $(project)")
-    repository.commit({"gemm.cl": kernel(), ".gitignore": "ignored/\n"})
+    repository.commit({"gemm.c": kernel(), ".gitignore": "ignored/\n"})
     return repository
 
 
@@ -166,7 +169,7 @@ def test_series_live_beside_a_projects_own_asv_suite(repository):
 
 @pytest.mark.parametrize("how", ["edited", "staged", "hidden", "untracked", "ignored"])
 def test_uncommitted_kernel_is_refused(repository, how):
-    name = {"untracked": "new *.cl", "ignored": "ignored/gemm.cl"}.get(how, "gemm.cl")
+    name = {"untracked": "new *.cl", "ignored": "ignored/gemm.c"}.get(how, "gemm.c")
     path = repository.path / name
     path.parent.mkdir(exist_ok=True)
     path.write_text(kernel(repeats=2))
@@ -185,7 +188,7 @@ def test_only_the_measured_kernels_of_the_repository_must_be_committed(repositor
     unmeasured = repository.path / "draft.cl"
     for path in (installed, unmeasured, tmp_path / "outside.cl"):
         path.write_text(kernel())
-    measured = [repository.path / "gemm.cl", installed, tmp_path / "outside.cl"]
+    measured = [repository.path / "gemm.c", installed, tmp_path / "outside.cl"]
     check_recordable(repository.path, measured)
     with pytest.raises(BadInput, match=r"changes to draft\.cl\. "):
         check_recordable(repository.path, [*measured, unmeasured])
@@ -193,13 +196,13 @@ def test_only_the_measured_kernels_of_the_repository_must_be_committed(repositor
 
 def test_kernel_in_a_submodule_must_be_at_the_commit_that_head_names(repository):
     inner = Repository(repository.path / "library")
-    inner.commit({"gemm.cl": kernel()})
+    inner.commit({"gemm.c": kernel()})
     repository.git("add", "library")
     repository.commit()
-    check_recordable(repository.path, [inner.path / "gemm.cl"])
-    inner.commit({"gemm.cl": kernel(repeats=2)})
-    with pytest.raises(BadInput, match=r"library/gemm\.cl"):
-        check_recordable(repository.path, [inner.path / "gemm.cl"])
+    check_recordable(repository.path, [inner.path / "gemm.c"])
+    inner.commit({"gemm.c": kernel(repeats=2)})
+    with pytest.raises(BadInput, match=r"library/gemm\.c"):
+        check_recordable(repository.path, [inner.path / "gemm.c"])
 
 
 def test_what_the_history_lacks_is_named_before_measuring(tmp_path, monkeypatch):
@@ -214,3 +217,65 @@ def test_what_the_history_lacks_is_named_before_measuring(tmp_path, monkeypatch)
     monkeypatch.setitem(sys.modules, "asv", None)
     with pytest.raises(BadInput, match=r"pytest-gpumm\[history\]"):
         check_recordable(tmp_path, [])
+
+
+def lines_of(repository, benchmark):
+    return {key[2]: line for key, line in published(repository).items() if key[1] == benchmark}
+
+
+def test_asv_run_and_pytest_feed_one_graph_of_this_projects_suite(tmp_path):
+    repository = Repository(tmp_path / "clone")
+    for folder in ("kernels", "benchmarks/tracked"):
+        ignored = shutil.ignore_patterns("__pycache__")
+        shutil.copytree(ROOT / folder, repository.path / folder, ignore=ignored)
+    repository.git("add", ".")
+    first = repository.commit({"asv.conf.json": (ROOT / "asv.conf.json").read_text()})
+    loops = (ROOT / "kernels" / "cpu" / "loops.c").read_text()
+    wrong = repository.commit({"kernels/cpu/loops.c": loops.replace("sum +=", "sum -=")})
+    last = repository.commit({"kernels/cpu/loops.c": loops})
+
+    name = "matmul.cpu.loops.track_cpu_float32"
+    options = ("--gpu-device=cpu", "--gpu-kernel=cpu/loops", "--gpu-dtype=float32")
+    repository.run("pytest", "--gpu-bench", "--gpu-asv", *options, "--gpu-shape=20,21")
+    done = repository.run("asv", "run", "-e", "-mcpu", f"-b{name}.*20x20x20", wrong, code=2)
+    assert "wrong result:" in done.stdout
+
+    lines = lines_of(repository, name)
+    assert lines["20x20x20"].keys() == {first, wrong, last}
+    assert lines["20x20x20"][wrong] is None
+    assert 0.1 < lines["20x20x20"][first] / lines["20x20x20"][last] < 10
+    assert lines["21x21x21"][last]  # `asv run` does not know this shape, and has not dropped it.
+    index = json.loads((repository.path / ".asv" / "results" / "benchmarks.json").read_text())
+    assert "transpose.cpu.numpy.track_cpu_int32" in index
+
+
+@pytest.fixture
+def tracked(repository):
+    """A user's repository in which ASV's own commands measure the user's kernel."""
+    suite = "from pytest_gpumm.history.tracking import track\n"
+    suite += 'globals().update(track("*.c", shapes=["24"]))'
+    config.find_or_write(repository.path)
+    repository.commit({"benchmarks/__init__.py": suite})
+    return repository
+
+
+def test_asv_find_and_continuous_blame_the_commit_that_slowed_a_users_kernel(tracked):
+    slow = tracked.commit({"gemm.c": kernel(repeats=40)})
+    tracked.commit()
+    found = tracked.run("asv", "find", "-mcpu", "HEAD~3..HEAD", "gemm")
+    assert f"Greatest regression found: {slow[:8]}" in found.stdout
+    compared = tracked.run("asv", "continuous", "-mcpu", "--factor=5", f"{slow}~", slow, code=1)
+    assert "PERFORMANCE DECREASED" in compared.stdout
+
+
+def test_asv_run_in_the_same_python_adds_to_the_line_that_pytest_began(tracked):
+    options = ("--gpu-device=cpu", "--gpu-kernel=gemm.c", "--gpu-shape=24")
+    tracked.run("pytest", "--gpu-bench", "--gpu-asv", *options)
+    tracked.commit()
+    tracked.run("asv", "run", "-mcpu", "--python=same", "--set-commit-hash=HEAD")
+    line = lines_of(tracked, "matmul.gemm.c.track_cpu_float32")["24x24x24"]
+    assert len(line) == 2 and all(line.values())
+
+
+def test_asv_run_names_a_machine_that_is_not_here(tracked):
+    assert "unknown machine 'H9'" in tracked.run("asv", "run", "--machine=H9", code=1).stdout

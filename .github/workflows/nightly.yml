@@ -52,6 +52,6 @@ jobs:
       - uses: actions/upload-artifact@v4
         if: ${{ !cancelled() }}
         with:
-          name: gpu-site
-          path: .asv/nightly/site
+          name: gpu-night
+          path: .asv/nightly
           include-hidden-files: true

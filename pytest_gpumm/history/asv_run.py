@@ -8,6 +8,7 @@ replaces two of its classes in the commands that measure.
 import math
 import os
 import sys
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -16,9 +17,11 @@ from asv.commands import find, run
 from asv.console import log
 from asv.environment import Environment
 from asv.results import Results
+from filelock import FileLock, Timeout
 
 from ..errors import BadInput
 from . import series, store
+from .target import Target
 
 
 def setup() -> None:
@@ -34,13 +37,13 @@ class CheckoutEnvironment(Environment):
     `tool_name`, which is the configuration's `environment_type`.
     """
 
-    tool_name = name = series.ENVIRONMENT
+    tool_name = name = dir_name = series.ENVIRONMENT
     matches_python_fallback = False
     python = series.PYTHON
     installed_commit_hash = None
 
     def create(self) -> None:
-        Path(self._path).mkdir(parents=True, exist_ok=True)
+        _claim(Path(self._path))
 
     def install_project(self, conf: Any, repo: Any, commit_hash: str) -> None:
         self.checkout_project(repo, commit_hash)
@@ -48,6 +51,17 @@ class CheckoutEnvironment(Environment):
     def run(self, args: list[str], **options: Any) -> Any:
         env = {**options.pop("env", os.environ), **self._global_env_vars}
         return util.check_output([sys.executable, *args], env=env, **options)
+
+
+@cache
+def _claim(folder: Path) -> FileLock:
+    """Held until the process ends, or another run would swap the commit under this one."""
+    lock = store.locked(folder)
+    try:
+        lock.acquire(blocking=False)
+    except Timeout:
+        raise util.UserError(f"Another ASV run is using the checkout in {folder}.") from None
+    return lock
 
 
 class DeviceMachine:
@@ -58,12 +72,13 @@ class DeviceMachine:
 
     @classmethod
     def load(cls, machine_name: str | None = None, **_: object) -> "DeviceMachine":
-        from . import machines  # `asv publish` needs no device.
-
         try:
-            return cls(machines.choose(machine_name))
+            target = Target.choose(machine_name)
         except BadInput as error:
             raise util.UserError(str(error)) from None
+        target.hand_down()
+        log.info(f"Measuring on {target.machine} ({', '.join(map(str, target.devices))})")
+        return cls(target.machine)
 
     def save(self, results_dir: str) -> None:
         """The store writes machine.json with the first result."""

@@ -14,6 +14,7 @@ from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 VERSION = "gpumm-1"  # Without one, ASV hashes the benchmark's code and hides older results.
+DESCRIPTION = "Median device time of one call."
 ENVIRONMENT = "gpumm"
 PYTHON = "3"  # ASV starts a new line for each Python version, which device times do not depend on.
 

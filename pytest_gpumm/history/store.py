@@ -16,7 +16,7 @@ from filelock import FileLock
 
 from ..errors import BadInput
 from ..files import write_whole
-from .series import ENVIRONMENT, PYTHON, VERSION, Commit, Point
+from .series import DESCRIPTION, ENVIRONMENT, PYTHON, VERSION, Commit, Point
 
 LOCK = ".lock"
 
@@ -57,9 +57,9 @@ def merge(results: Path, sources: Iterable[Path]) -> int:
     return len(sheets)
 
 
-def locked(results: Path) -> FileLock:
-    results.mkdir(parents=True, exist_ok=True)
-    return FileLock(results / LOCK)
+def locked(folder: Path) -> FileLock:
+    folder.mkdir(parents=True, exist_ok=True)
+    return FileLock(folder / LOCK)
 
 
 def write_index(results: Path, known: dict[str, Any]) -> None:
@@ -149,7 +149,7 @@ def _description(name: str, shapes: set[str]) -> dict[str, Any]:
 
     return {
         "name": name,
-        "code": "Median device time of one call.",
+        "code": DESCRIPTION,
         "param_names": ["shape"],
         "params": [[repr(shape) for shape in sorted(shapes, key=size)]],
         "type": "track",

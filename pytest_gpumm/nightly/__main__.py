@@ -35,7 +35,7 @@ def parser() -> argparse.ArgumentParser:
     add("--remote", help="fetch the branch from this remote and push it back (default: stay local)")
     add("--branch", default="gpu-results", help="keeps the results (default: %(default)s)")
     add("--name", help="of the baselines, one for each kind of runner (default: the device)")
-    add("--output", type=Path, default=".asv/nightly", help="gets site/ (default: %(default)s)")
+    add("--output", type=Path, default=".asv/nightly", help="for local files (%(default)s)")
     add("--gpu-shard", metavar="I/N", help="shards share the baselines, and have a report each")
     parser.set_defaults(mode="gate")
     return parser
@@ -44,13 +44,16 @@ def parser() -> argparse.ArgumentParser:
 def night(options: argparse.Namespace, pytest_args: list[str]) -> Night:
     if not all(device.strip(", ") for device in options.gpu_device):
         raise BadInput("--gpu-device is empty. Name a device, such as cuda.")
-    name = report_name = _file_name(options.name or "-".join(options.gpu_device))
+    for word in pytest_args:
+        if (option := word.partition("=")[0]) in ("--benchmark-json", "--gpu-report"):
+            raise BadInput(f"leave out {option}: that file is always written, under --output.")
+    name = shard_name = _file_name(options.name or "-".join(options.gpu_device))
     pytest_args = [*(f"--gpu-device={device}" for device in options.gpu_device), *pytest_args]
     if options.gpu_shard:
         pytest_args.append(f"--gpu-shard={options.gpu_shard}")
-        report_name += "-" + _file_name(options.gpu_shard.replace("/", "-of-"))
+        shard_name += "-" + _file_name(options.gpu_shard.replace("/", "-of-"))
     branch = Branch(toplevel(Path.cwd()), options.branch, options.remote)
-    return Night(options.mode, name, report_name, branch, options.output, tuple(pytest_args))
+    return Night(options.mode, name, shard_name, branch, options.output, tuple(pytest_args))
 
 
 def _file_name(text: str) -> str:

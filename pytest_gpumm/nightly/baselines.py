@@ -1,6 +1,7 @@
 """The two baselines of a nightly run, and the only ways in which they move."""
 
 import json
+import shutil
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -22,6 +23,9 @@ class Baselines:
     @property
     def pinned(self) -> Path:
         return self.folder / "pinned.json"
+
+    def copy_to(self, folder: Path) -> list[Path]:
+        return [Path(shutil.copy(path, folder)) for path in (self.last_green, self.pinned)]
 
     def advance(self, tonight: Path) -> None:
         """After a green night. Cases that it did not run, such as another shard's, stay."""

@@ -15,24 +15,32 @@ import sys
 import tempfile
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from ..errors import BadInput
 from ..git import git
 from ..history import config, store
 from ..report.asv import head
-from . import baselines, site
-from .baselines import Baselines
+from . import site
+from .baselines import Baselines, entries
 from .branch import Branch
 
 PASSED, FAILED, NOTHING_RAN = 0, 1, 5  # pytest's exit codes.
+
+
+class Tonight(NamedTuple):
+    """Where pytest leaves what it measured."""
+
+    times: Path
+    report: Path
+    results: Path
 
 
 @dataclass(frozen=True)
 class Night:
     mode: Literal["gate", "init", "accept"]
     name: str  # Of the baselines.
-    report_name: str
+    shard_name: str  # The same, and the shard if there is one.
     branch: Branch
     output: Path
     pytest_args: tuple[str, ...]
@@ -45,44 +53,53 @@ class Night:
         if git(self.branch.repository, "rev-parse", "--is-shallow-repository") == "true":
             raise BadInput("the site needs the whole history: run `git fetch --unshallow`.")
         with tempfile.TemporaryDirectory(prefix="gpumm-night-") as scratch:
-            tonight = Tonight(Path(scratch))
-            code = self._measure(tonight)
+            self.branch.read(Path(scratch, "kept"))
+            stored = self._baselines(Path(scratch, "kept"))
+            self._check_mode(stored)
+            folder = self._new_folder()
+            tonight = Tonight(folder / "times.json", folder / "report.html", Path(scratch, "asv"))
+            code = self._measure(tonight, stored.copy_to(folder) if self.mode == "gate" else [])
             if code not in (PASSED, FAILED) or not tonight.results.exists():
-                print(f"Red: {commit} was not timed, and nothing was kept.")
+                print(f"Red: {commit} was not timed in full, and nothing was kept.")
                 return code or NOTHING_RAN
             colour = "red" if code else "green"
-            message = f"{self.mode.capitalize()} {commit} on {self.report_name}: {colour}"
+            message = f"{self.mode.capitalize()} {commit} on {self.shard_name}: {colour}"
             self.branch.update(lambda kept: self._keep(tonight, kept, not code), message)
-        print(f"{message}. Results are on the branch {self.branch.name}.")
-        print(f"Report: {self.output / 'site' / 'reports' / self.report_name}.html")
+        print(f"{message}. Kept on the branch {self.branch.name}, and in {self.output / 'site'}.")
         return code
 
-    def _measure(self, tonight: "Tonight") -> int:
-        kept = tonight.folder / self.branch.name.replace("/", "-")
-        self.branch.read(kept)
-        command = [sys.executable, "-m", "pytest", "--gpu-bench", *self.pytest_args, "--gpu-asv"]
-        command += [f"--benchmark-json={tonight.times}", f"--gpu-report={tonight.report}"]
-        command += self._gate_options(self._baselines(kept))
-        env = os.environ | {config.RESULTS_VARIABLE: str(tonight.results)}
-        code = subprocess.run(command, env=env).returncode
-        if code == PASSED and not baselines.entries(tonight.times):
-            return NOTHING_RAN
-        return code if code >= 0 else 128 - code  # As a shell reports a signal.
+    def _baselines(self, kept: Path) -> Baselines:
+        return Baselines(kept / "baselines" / self.name)
 
-    def _gate_options(self, stored: Baselines) -> list[str]:
+    def _check_mode(self, stored: Baselines) -> None:
         where = f"for {self.name} on the branch {self.branch.name}"
         if self.mode == "init" and stored.folder.exists():
             raise BadInput(f"there is already a baseline {where}. To move it, use --accept.")
         if self.mode != "init" and not stored.folder.exists():
             hint = "" if self.branch.remote else ", or name the --remote that has it"
             raise BadInput(f"there is no baseline {where}. Record one with --init{hint}.")
-        paths = (stored.last_green, stored.pinned) if self.mode == "gate" else ()
-        return [f"--gpu-baseline={path}" for path in paths]
 
-    def _baselines(self, kept: Path) -> Baselines:
-        return Baselines(kept / "baselines" / self.name)
+    def _new_folder(self) -> Path:
+        """It outlives the run, so that a failure's "Repeat:" command finds the baselines."""
+        if not self.output.exists():
+            self.output.mkdir(parents=True, exist_ok=True)
+            (self.output / ".gitignore").write_text("*\n")
+        folder = self.output / f"night-{self.shard_name}"
+        shutil.rmtree(folder, ignore_errors=True)
+        folder.mkdir()
+        return folder
 
-    def _keep(self, tonight: "Tonight", kept: Path, is_green: bool) -> None:
+    def _measure(self, tonight: Tonight, baselines: list[Path]) -> int:
+        command = [sys.executable, "-m", "pytest", "--gpu-bench", *self.pytest_args, "--gpu-asv"]
+        command += [f"--benchmark-json={tonight.times}", f"--gpu-report={tonight.report}"]
+        command += [f"--gpu-baseline={path}" for path in baselines]
+        env = os.environ | {config.RESULTS_VARIABLE: str(tonight.results)}
+        code = subprocess.run(command, env=env).returncode
+        if code == PASSED and not entries(tonight.times):
+            return NOTHING_RAN
+        return code if code >= 0 else 128 - code  # As a shell reports a signal.
+
+    def _keep(self, tonight: Tonight, kept: Path, is_green: bool) -> None:
         if is_green and self.mode == "gate":
             self._baselines(kept).advance(tonight.times)
         elif is_green:
@@ -92,32 +109,7 @@ class Night:
         (kept / "results" / store.LOCK).unlink(missing_ok=True)
 
         (kept / "reports").mkdir(exist_ok=True)
-        shutil.copy(tonight.report, kept / "reports" / f"{self.report_name}.html")
+        shutil.copy(tonight.report, kept / "reports" / f"{self.shard_name}.html")
         site.publish(Path.cwd(), kept / "results", kept / "docs")
         shutil.copytree(kept / "reports", kept / "docs" / "reports")
-        self._copy_out(kept / "docs")
-
-    def _copy_out(self, built: Path) -> None:
-        if not self.output.exists():
-            self.output.mkdir(parents=True)
-            (self.output / ".gitignore").write_text("*\n")
-        shutil.copytree(built, self.output / "site", dirs_exist_ok=True)
-
-
-@dataclass(frozen=True)
-class Tonight:
-    """Where pytest leaves what it measured."""
-
-    folder: Path
-
-    @property
-    def times(self) -> Path:
-        return self.folder / "tonight.json"
-
-    @property
-    def report(self) -> Path:
-        return self.folder / "tonight.html"
-
-    @property
-    def results(self) -> Path:
-        return self.folder / "tonight.asv"
+        shutil.copytree(kept / "docs", self.output / "site", dirs_exist_ok=True)

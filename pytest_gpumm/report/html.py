@@ -56,8 +56,7 @@ def _ratio(ratio: float | None) -> str:
 
 
 def _short(value: float) -> str:
-    """Three digits, and no exponent."""
-    return f"{value:,.0f}" if value >= 100 else f"{value:#.3g}" if value >= 1 else f"{value:.2g}"
+    return figures.three_digits(value) if value >= 0.1 else f"{value:.2g}"
 
 
 def _details(record: Record) -> str:

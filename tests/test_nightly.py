@@ -1,0 +1,189 @@
+import json
+from concurrent.futures import ThreadPoolExecutor
+from types import SimpleNamespace
+
+import pytest
+from browsing import asv_site, plotted_lines
+from scratch_repository import Repository, graphs, kernel
+
+from pytest_gpumm.errors import BadInput
+from pytest_gpumm.git import git
+from pytest_gpumm.nightly.baselines import Baselines, entries
+from pytest_gpumm.nightly.branch import Branch
+
+# A busy machine changes a time by a factor of two or three, so the slowdown is far beyond that.
+OPTIONS = ("--gpu-kernel=gemm.c", "--gpu-shape=24", "--gpu-threshold=400")
+SLOW = kernel(repeats=40)
+SERIES = "matmul.gemm.c.track_cpu_float32"
+
+
+def nightly(repository, *args, code=0):
+    return repository.run("pytest_gpumm.nightly", "--gpu-device=cpu", *OPTIONS, *args, code=code)
+
+
+def baselines(repository):
+    return repository.git("rev-parse", "gpu-results:baselines")
+
+
+def checkout_state(repository):
+    commands = (["status", "--porcelain"], ["ls-files", "--stage"], ["symbolic-ref", "HEAD"])
+    return [repository.git(*command) for command in commands]
+
+
+@pytest.fixture
+def repository(tmp_path):
+    repository = Repository(tmp_path / "my $(project)")
+    repository.commit({"gemm.c": kernel()})
+    return repository
+
+
+@pytest.fixture(scope="module")
+def week(tmp_path_factory):
+    """Eight commits with a night after each. The sixth slows the kernel."""
+    repository = Repository(tmp_path_factory.mktemp("week") / "project")
+    nights = []
+    for number in range(8):
+        source = SLOW if number >= 5 else kernel()
+        commit = repository.commit({"gemm.c": source, "notes.txt": str(number)})
+        (repository.path / "notes.txt").write_text("not committed")
+        before = checkout_state(repository)
+        done = nightly(repository, *([] if number else ["--init"]), code=None)
+        assert checkout_state(repository) == before
+        assert done.returncode in (0, 1), done.stdout
+        nights.append(SimpleNamespace(commit=commit, done=done, baselines=baselines(repository)))
+    return SimpleNamespace(nights=nights, site=repository.path / ".asv" / "nightly" / "site")
+
+
+def test_nights_are_green_before_a_slowdown_and_stay_red_after_it(week):
+    codes = [night.done.returncode for night in week.nights]
+    assert codes == [0] * 5 + [1] * 3, "\n".join(night.done.stdout for night in week.nights)
+    assert all("slower:" in night.done.stdout for night in week.nights[5:])
+
+
+def test_red_night_is_in_the_history_and_never_in_a_baseline(week):
+    (line,) = (line for key, line in graphs(week.site).items() if key[1] == SERIES)
+    assert all(line[night.commit] for night in week.nights)
+    assert {night.baselines for night in week.nights[4:]} == {week.nights[4].baselines}
+
+
+def test_report_of_a_red_night_is_published_with_both_baselines(week):
+    report = (week.site / "reports" / "cpu.html").read_text()
+    assert "1 slower of" in report and "last-green.json" in report and "pinned.json" in report
+
+
+def test_site_names_the_slow_commit_and_draws_its_graph(week):
+    with asv_site(week.site) as page:
+        page.click("#nav-li-regressions a")
+        culprit = week.nights[5].commit[:8]
+        row = page.locator(
+            "#regressions-body tr:visible",
+            has_text=SERIES,
+            has=page.get_by_text(culprit, exact=True),
+        )
+        row.get_by_text(SERIES).click()
+        times = plotted_lines(page)[0]
+        assert page.locator("#main-graph canvas").first.is_visible()
+    assert len(times) == 8
+    assert min(times[5:]) > max(times[:5])
+
+
+def test_fresh_clones_share_a_remote_on_which_only_right_results_can_be_accepted(tmp_path):
+    remote = tmp_path / "remote.git"
+    git(tmp_path, "init", "--bare", str(remote))
+    first, second = Repository(tmp_path / "first"), Repository(tmp_path / "second")
+    first.commit({"gemm.c": kernel()})
+    nightly(first, "--init", f"--remote={remote}")
+    pinned = git(remote, "rev-parse", "gpu-results:baselines")
+
+    second.git("pull", str(first.path), "trunk")
+    assert "already a baseline" in nightly(second, "--init", f"--remote={remote}", code=4).stdout
+    second.commit({"gemm.c": kernel(terms="k - 1")})
+    assert "wrong result:" in nightly(second, "--accept", f"--remote={remote}", code=1).stdout
+    assert git(remote, "rev-parse", "gpu-results:baselines") == pinned
+
+    second.commit({"gemm.c": SLOW})
+    nightly(second, "--accept", f"--remote={remote}")
+    nightly(second, f"--remote={remote}")
+
+
+@pytest.mark.parametrize(
+    ("args", "code", "message"),
+    [
+        ([], 4, "--init"),
+        (["--init", "--gpu-device=cuda:99"], 4, "cuda:99 is missing"),
+        (["--init", "--collect-only"], 5, "was not timed"),
+        (["--init", "--branch=trunk"], 4, "is checked out"),
+        (["--init", "--branch=a b"], 4, "not a valid name"),
+        (["--init", "--remote=./nowhere"], 4, "nowhere"),
+        (["--init", "--gpu-report=mine.html"], 4, "leave out --gpu-report"),
+    ],
+)
+def test_night_that_cannot_judge_is_red_and_keeps_nothing(repository, args, code, message):
+    refs = repository.git("for-each-ref")
+    assert message in nightly(repository, *args, code=code).stdout
+    assert repository.git("for-each-ref") == refs
+
+
+def test_device_must_be_named(repository):
+    assert "required: --gpu-device" in repository.run("pytest_gpumm.nightly", code=2).stdout
+
+
+def test_branch_with_other_work_is_left_alone(repository):
+    repository.git("branch", "feature")
+    with pytest.raises(BadInput, match="other work"):
+        Branch(repository.path, "feature", None).update(lambda folder: None, "Night")
+
+
+@pytest.mark.parametrize("remote", [None, "../remote.git"])
+def test_runs_that_race_for_the_branch_all_land(repository, tmp_path, remote):
+    git(tmp_path, "init", "--bare", "remote.git")
+    branch = Branch(repository.path, "results", remote)
+
+    def shard(name):
+        branch.update(lambda folder: (folder / name).write_text(name), name)
+
+    with ThreadPoolExecutor(4) as pool:
+        list(pool.map(shard, "abcd"))
+    branch.read(tmp_path / "kept")
+    assert {path.name for path in (tmp_path / "kept").glob("?")} == set("abcd")
+
+
+def test_interrupted_night_leaves_the_branch_as_it_was(repository):
+    def interrupt(folder):
+        (folder / "half").write_text("written")
+        raise KeyboardInterrupt
+
+    branch = Branch(repository.path, "results", None)
+    branch.update(lambda folder: None, "First")
+    tip = repository.git("rev-parse", "results")
+    with pytest.raises(KeyboardInterrupt):
+        branch.update(interrupt, "Second")
+    assert repository.git("rev-parse", "results") == tip
+
+
+def times_file(path, median, **verdicts):
+    benchmarks = [
+        {"fullname": name, "stats": {"median": median}, "extra_info": {"verdict": verdict}}
+        for name, verdict in verdicts.items()
+    ]
+    path.write_text(json.dumps({"benchmarks": benchmarks}))
+    return path
+
+
+def medians(path):
+    return {name: entry["stats"]["median"] for name, entry in entries(path).items()}
+
+
+def test_green_night_moves_only_what_it_could_judge_and_leaves_the_pin(tmp_path):
+    stored, tonight = Baselines(tmp_path), tmp_path / "tonight.json"
+    stored.accept(times_file(tonight, 1, clear=None, noisy=None, absent=None))
+    stored.advance(times_file(tonight, 2, clear="same", noisy="noisy", added="new"))
+    assert medians(stored.last_green) == {"clear": 2, "noisy": 1, "absent": 1, "added": 2}
+    assert medians(stored.pinned) == {"clear": 1, "noisy": 1, "absent": 1, "added": 2}
+
+
+def test_accepting_moves_both_baselines_for_the_cases_that_ran(tmp_path):
+    stored, tonight = Baselines(tmp_path), tmp_path / "tonight.json"
+    stored.accept(times_file(tonight, 1, chosen=None, other=None))
+    stored.accept(times_file(tonight, 2, chosen=None))
+    assert medians(stored.last_green) == medians(stored.pinned) == {"chosen": 2, "other": 1}

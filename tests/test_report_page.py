@@ -1,0 +1,170 @@
+import math
+import subprocess
+import sys
+
+import pytest
+from browsing import chromium
+from sample_runs import MARKUP, case, grid, hostile_run, large_run, run_of, verdict
+
+from pytest_gpumm.model import Verdict
+from pytest_gpumm.report.html import write_page
+
+SHAPES = ["256x256x512", "1024x1024x1024", "4096x4096x4096"]
+
+
+@pytest.fixture(scope="module")
+def browser():
+    with chromium() as browser:
+        yield browser
+
+
+@pytest.fixture
+def show(browser, tmp_path):
+    """Opens a run's page from disk, and fails if it logs an error or loads anything."""
+    complaints, pages = [], []
+
+    def show(run, **options):
+        path = tmp_path / "new folder" / "report.html"
+        write_page(run, path)
+        page = browser.new_page(offline=True, **options)
+        page.on("pageerror", complaints.append)
+        page.on("console", lambda message: complaints.append(message.text))
+        page.on("request", lambda r: r.url == path.as_uri() or complaints.append(r.url))
+        page.goto(path.as_uri())
+        pages.append(page)
+        return page
+
+    yield show
+    for page in pages:
+        page.close()
+    assert complaints == []
+
+
+def texts(page, selector):
+    return [" ".join(text.split()) for text in page.locator(selector).all_text_contents()]
+
+
+def test_failures_come_first_with_wrong_results_before_slowdowns(show):
+    page = show(
+        run_of(
+            case("fine"),
+            case("little", message="slower: a little", verdicts=[verdict("slower", 0.1)]),
+            case("much", message="slower: much", verdicts=[verdict("slower", 0.9)]),
+            case("wrong", time=None, message="wrong result: row 66"),
+        )
+    )
+    assert page.inner_text("h1") == "1 failed and 2 slower of 4 cases"
+    assert texts(page, "section:first-child pre") == [
+        "wrong result: row 66",
+        "slower: much",
+        "slower: a little",
+    ]
+    assert "wrong" not in page.inner_text("figcaption")
+
+
+@pytest.mark.parametrize(
+    ("run", "colour"),
+    [
+        (run_of(case()), "green"),
+        (run_of(case(time=None)), "green"),
+        (run_of(), "red"),
+        (run_of(case(time=None, outcome="skipped")), "red"),
+        (run_of(case(), problems=("the kernel ran nowhere",)), "red"),
+    ],
+    ids=["timed", "checked", "empty", "skipped", "problem"],
+)
+def test_page_is_green_only_if_something_ran_and_nothing_went_wrong(show, run, colour):
+    assert show(run).get_attribute("header", "class") == colour
+
+
+def test_dots_stand_at_their_speed_and_size_on_the_axes(show):
+    page = show(run_of(case(shape="1024x1024x1024", time=2 * 1024**3 / 30e12), case(time=1e-3)))
+    dot = page.locator("circle").last
+    assert dot.get_attribute("cx") == page.get_attribute("svg text:text-is('1024')", "x")
+    label = float(page.get_attribute("svg text:text-is('30')", "y"))
+    assert float(dot.get_attribute("cy")) == pytest.approx(label, abs=5)
+    assert "30.0 TFLOP/s" in dot.text_content()
+
+
+def test_every_kernel_has_a_line_and_every_chart_the_vendors(show):
+    page = show(run_of(*grid([f"cuda/k{index}" for index in range(10)], SHAPES)))
+    assert page.locator(".line:not(.vendor)").count() == 10
+    assert page.locator(".line.vendor").count() == page.locator("svg").count() == 2
+
+
+def test_map_has_the_ratio_of_each_kernel_at_each_shape(show):
+    page = show(
+        run_of(
+            case("a", "64x64x64", vendor_ratio=1.5),
+            case("a", "8x8x8", vendor_ratio=0.25),
+            case("b", "64x64x64", time=None, message="crashed: signal 11"),
+        )
+    )
+    assert texts(page, ".map thead th") == ["", "8x8x8", "64x64x64"]
+    assert texts(page, ".map tbody tr") == ["a 0.25× 1.50×", "b · failed"]
+
+
+def test_changes_show_their_intervals_for_each_baseline(show):
+    unknown = Verdict("noisy", "pinned.json", 1e-4, 0.5, -math.inf, math.inf)
+    page = show(run_of(case(verdicts=[verdict("faster", -0.2), unknown]), missing=("gone::id",)))
+    first, second = texts(page, "#changes .card")
+    assert "Against main" in first and "−21.0 to −19.0 %" in first
+    assert "Against pinned.json 1 noisy" in second
+    assert "gone::id" in page.text_content("#changes")
+
+
+def test_reduced_precision_is_named_wherever_the_kernel_is(show):
+    slower = {"message": "slower: much", "verdicts": [verdict("slower", 0.5)]}
+    text = show(run_of(case("mine.cu", precision="tf32", **slower))).text_content("main")
+    assert text.count("mine.cu") == text.count("mine.cu (tf32 precision)") >= 5
+
+
+def test_memory_bound_operations_are_in_bytes_per_second(show):
+    text = show(run_of(case(op="transpose", shape="1000x1000"))).text_content("main")
+    assert "80.0 GB/s" in text and "FLOP" not in text
+
+
+def test_copies_are_shown_beside_the_kernels_time(show):
+    copies = {"copy_in": 2e-4, "copy_out": 3e-4, "round_trip": 6e-4}
+    speedups = {"speedup": {"cpu/numpy": 3.0}, "speedup_with_copies": {"cpu/numpy": 0.5}}
+    page = show(run_of(case(**copies, **speedups)))
+    cells = texts(page, "#copies td")[1:]
+    assert cells == ["200 µs", "100 µs", "300 µs", "600 µs", "", "", "3.00×", "0.50×"]
+
+
+def test_table_sorts_by_value_with_empty_cells_last(show):
+    page = show(run_of(case("none", time=None), case("ms", time=2e-3), case("µs", time=9e-4)))
+    for expected in (["µs", "ms", "none"], ["ms", "µs", "none"]):
+        page.click("#cases th:has-text('Time')")
+        assert texts(page, "#cases td.name") == expected
+
+
+def test_markup_in_names_stays_text(show):
+    page = show(hostile_run())
+    assert page.locator("img").count() == 0
+    assert page.locator("script").count() == 1
+    for part in ("header", "#failures", "#changes", "#speed", "#copies", "#cases", "#machine"):
+        assert MARKUP in page.text_content(part)
+
+
+def test_page_follows_the_colour_scheme_and_fits_a_phone(show):
+    run, phone = run_of(*grid(["a", "b"], SHAPES)), {"width": 400, "height": 800}
+    pages = [show(run, color_scheme=scheme, viewport=phone) for scheme in ("light", "dark")]
+    light, dark = (page.evaluate("getComputedStyle(document.body).color") for page in pages)
+    assert light != dark
+    assert pages[0].evaluate("document.documentElement.scrollWidth") <= 400
+
+
+def test_two_thousand_cases_are_all_listed_and_can_be_filtered(show):
+    page = show(large_run())
+    assert page.locator("#cases tbody tr").count() == 2000
+    page.fill("#filter", "CUBLAS bfloat16")
+    assert page.locator("#cases tbody tr:not([hidden])").count() == 50
+
+
+def test_reports_import_no_array_library_and_no_pytest():
+    code = (
+        "import sys; from pytest_gpumm.report import asv, html, step_summary;"
+        "print({'numpy', 'pytest', 'pyopencl', 'cupy'} & set(sys.modules))"
+    )
+    assert subprocess.check_output([sys.executable, "-c", code], text=True) == "set()\n"
