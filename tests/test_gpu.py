@@ -155,11 +155,22 @@ def test_every_operation_is_right_on_the_gpu(bench, device):
     assert run.ret == 0 and not run.skips
 
 
-def test_the_vendors_are_right_in_every_layout(bench):
-    kernels = "--gpu-kernel=cuda/cublas,opencl/auto"
+def test_cublas_is_right_in_every_type_and_layout(bench):
+    kernels = "--gpu-kernel=cuda/cublas"
     shapes = "--gpu-shape=67x45x131,1x37x53,37x1x53,37x53x1,512x8x500000,128x128x65536"
     run = bench(kernels, shapes, "--gpu-layout=nn,nt,tn,tt", "--benchmark-disable")
     assert run.ret == 0 and not run.skips
+
+
+@pytest.mark.parametrize("shapes", ["edges", "ragged"])
+@pytest.mark.parametrize("dtypes", ["float32", "float16,bfloat16,float64,int32"])
+@pytest.mark.parametrize("device", ["cuda", "opencl"])
+def test_every_bundled_kernel_is_right_at_awkward_shapes(bench, device, dtypes, shapes):
+    options = [f"--gpu-device={device}", f"--gpu-dtype={dtypes}", f"--gpu-shape={shapes}"]
+    run = bench(*options, "--benchmark-disable")
+    assert run.ret == 0
+    for name, reason in run.skips.items():
+        assert "single_block" in name or "needs sm_" in reason or "not installed" in reason
 
 
 def test_cold_cache_and_transfers_are_timed(bench):

@@ -6,7 +6,8 @@ import time
 import uuid
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, nullcontext, suppress
-from functools import cache, cached_property
+from functools import cache, cached_property, partial
+from pathlib import Path
 from types import ModuleType
 from typing import Any
 
@@ -35,6 +36,7 @@ from .base import (
 
 CL_DEVICE_UUID_KHR = 0x106A
 LARGER_THAN_CACHES = 256 << 20
+DELAY_SECONDS = 2e-3
 EXTENSIONS = {"float64": "cl_khr_fp64"}
 
 
@@ -158,7 +160,10 @@ class OpenCL(Backend):
                 hold.expired = expired
                 gate.set_status(cl.command_execution_status.COMPLETE)
 
+        delay = self._delay if self.device.is_gpu else None
         cl.enqueue_barrier(self.queue, wait_for=[gate])
+        if delay:
+            delay()
         watchdog = threading.Timer(HOLD_SECONDS, release, [True])
         watchdog.start()
         try:
@@ -198,6 +203,18 @@ class OpenCL(Backend):
         with phase("starting the kernel"):
             while event.command_execution_status > cl.command_execution_status.RUNNING:
                 time.sleep(0.001)
+
+    @cached_property
+    def _delay(self) -> Call:
+        """A driver hands held commands to the GPU one by one, more slowly than short kernels run.
+
+        This kernel goes first, and lasts until the driver has handed over the rest.
+        """
+        kernel = opencl_launch.function(self.queue, Path(__file__).with_name("delay.cl"), "delay")
+        run, steps = partial(kernel, (1,), (1,), self.allocate(4)), 100_000
+        (event := run(np.uint32(steps))).wait()
+        seconds = max(event.profile.end - event.profile.start, 1000) / 1e9
+        return partial(run, np.uint32(steps * DELAY_SECONDS / seconds))
 
     @cached_property
     def _evictor(self) -> cl.Buffer:
