@@ -4,11 +4,12 @@ from abc import abstractmethod
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
+from math import gcd
 from typing import NamedTuple, Self
 
 from ._driver import Gpu, launch
 from ._plan import Plan, spell
-from ._problem import ALIGNMENT, Matrix, Problem, cdiv
+from ._problem import ALIGNMENT, Problem, cdiv
 from ._slices import Slices
 
 THREADS = 256
@@ -48,12 +49,19 @@ class MultistagePlan(Plan):
     def instance(self, kernel: str) -> str:
         problem, tile = self.problem, self.tile
         majors = (problem.a.k_major, problem.b.k_major)
-        return spell(kernel, spell("Tiling", problem.dtype, *tile[:4], *majors), tile.tm, tile.tn)
+        tiling = spell("Tiling", problem.dtype, *tile[:4], *majors, *self.vectors)
+        return spell(kernel, tiling, tile.tm, tile.tn)
+
+    @cached_property
+    def vectors(self) -> tuple[int, int]:
+        """How many elements of A, and of B, one instruction copies."""
+        a, b, size = self.problem.a, self.problem.b, self.problem.itemsize
+        return gcd(a.vector_bytes // size, a.inner), gcd(b.vector_bytes // size, b.inner)
 
     @cached_property
     def shared(self) -> int:
         problem, tile = self.problem, self.tile
-        stage = self._panel_bytes(problem.a, tile.bm) + self._panel_bytes(problem.b, tile.bn)
+        stage = (tile.bm + tile.bn) * tile.bk * problem.itemsize
         return max(tile.stages * stage, self.groups * tile.bm * (tile.bn + 1) * 4)
 
     @cached_property
@@ -74,7 +82,3 @@ class MultistagePlan(Plan):
         with self.slices.summed(self.gpu, c) as output:
             arguments = (*operands, *output, *more)
             launch(self.gpu, self.entry, blocks, (THREADS, 1), *arguments, shared=self.shared)
-
-    def _panel_bytes(self, matrix: Matrix, rows: int) -> int:
-        outer, inner = (rows, self.tile.bk) if matrix.k_major else (self.tile.bk, rows)
-        return outer * (inner * self.problem.itemsize // ALIGNMENT | 1) * ALIGNMENT

@@ -56,6 +56,11 @@ class SpecializedPlan(Plan):
     def tiles(self) -> int:
         return self.tile.count(self.problem) * self.slices.parts
 
+    @cached_property
+    def blocks(self) -> int:
+        cluster = self.tile.cm * self.tile.cn
+        return min(self.tiles, self.gpu.multiprocessors // cluster * cluster)
+
     @property
     def buffer_bytes(self) -> int:
         """The shared memory that the kernel uses beyond its stages."""
@@ -80,7 +85,7 @@ class SpecializedPlan(Plan):
     def launch(self, a: int, b: int, c: int, *more: bytes) -> None:
         """`a` and `b` are the addresses of what TMA reads."""
         tile, cluster = self.tile, self.tile.cm * self.tile.cn
-        blocks = min(self.tiles, self.gpu.multiprocessors // cluster * cluster)
+        blocks = self.blocks
         maps = (
             self._map(a, self.a.target, tile.bm, sharers=tile.cn),
             self._map(b, self.b.target, tile.bn, sharers=tile.cm),

@@ -91,7 +91,7 @@ struct DeferredWriter {
 };
 
 template <class S, template <class, class> class Writer, class T = typename S::Element>
-__global__ void __launch_bounds__(S::THREADS, 1)
+__global__ void __launch_bounds__(S::THREADS, S::BM + S::BN <= 128 ? 2 : 1)
 hopper(const __grid_constant__ TensorMap a, const __grid_constant__ TensorMap b,
        const __grid_constant__ Output<T> out, const __grid_constant__ Work work, int stages,
        const __grid_constant__ TensorMap c, int c_is_mapped) {

@@ -10,51 +10,77 @@ constexpr int THREADS = 256;
 // ROWS x BK elements of an operand in shared memory, in the orientation that they came in.
 template <class T, int ROWS, int BK, bool K_MAJOR_>
 struct Panel {
+  using Element = T;
   static constexpr bool K_MAJOR = K_MAJOR_;
-  static constexpr int OUTER = K_MAJOR ? ROWS : BK, INNER = K_MAJOR ? BK : ROWS;
-  static constexpr int CHUNK = 16 / sizeof(T);
-  // With an odd number of 16-byte chunks in a line, eight lines in a row share no bank.
-  static constexpr int PITCH = (INNER / CHUNK | 1) * CHUNK;
+  static constexpr unsigned OUTER = K_MAJOR ? ROWS : BK, INNER = K_MAJOR ? BK : ROWS;
 
-  alignas(16) T lines[OUTER][PITCH];
+  alignas(128) T elements[OUTER * INNER];
 
-  __device__ const T* at(int row, int l) const { return K_MAJOR ? &lines[row][l] : &lines[l][row]; }
-
-  __device__ void load(const Matrix<T>& source, int row, int l) {
-    const int line = K_MAJOR ? row : l, place = K_MAJOR ? l : row;
-    if (source.vector_bytes == 16) {
-      copy<CHUNK>(source, source.data + line * source.outer_stride + place, 1, line, place);
-    } else if (sizeof(T) == 2 && source.vector_bytes >= 4) {
-      copy<2>(source, source.at(line, place), 1, line, place);
-    } else {
-      copy<1>(source, source.at(line, place), source.inner_stride, line, place);
-    }
+  // The byte offset of an element. The 16-byte chunks of a line are permuted so that eight lines
+  // in a row share no bank. Lanes never read a float32 panel down k, so that one stays as it is.
+  __device__ static unsigned offset(unsigned row, unsigned l) {
+    constexpr unsigned LINE_BYTES = INNER * sizeof(T);
+    constexpr unsigned CHUNKS = LINE_BYTES < 128 ? LINE_BYTES / 16 : 8;
+    const unsigned line = K_MAJOR ? row : l, place = K_MAJOR ? l : row;
+    const unsigned turn = K_MAJOR || sizeof(T) == 2 ? line % 8 / (8 / CHUNKS) : 0;
+    return line * LINE_BYTES + (place * unsigned(sizeof(T)) ^ turn * 16);
   }
 
- private:
-  // Each thread walks down the panel, N elements wide. What lies outside the matrix becomes zero.
+  // What lies `row` and `l` beyond a thread's `own` offset. They must have no bit in common with
+  // its own row and l. Then offsets combine by XOR, and most of a constant one costs nothing.
   template <int N>
-  __device__ void copy(const Matrix<T>& source, const T* corner, long long inner_stride, int line,
-                       int place) {
-    constexpr int ACROSS = INNER / N, DOWN = THREADS / ACROSS;
-    const int x = threadIdx.x % ACROSS * N, y = threadIdx.x / ACROSS;
-    if (DOWN > OUTER && y >= OUTER) return;
-    const int valid = min(max(source.inner - place - x, 0), N);
-    const int lines_left = source.outer - line - y;
-    const T* from = corner + y * source.outer_stride + x * inner_stride;
-#pragma unroll 8
-    for (int i = 0; i < OUTER; i += DOWN, from += DOWN * source.outer_stride) {
-      copy_async<N>(&lines[y + i][x], from, i < lines_left ? valid : 0);
-    }
+  __device__ Vector<T, N>& at(unsigned own, unsigned row, unsigned l) {
+    const unsigned more = offset(row, l);
+    char* byte = reinterpret_cast<char*>(elements) + (own ^ more % 128) + more / 128 * 128;
+    return *reinterpret_cast<Vector<T, N>*>(byte);
   }
 };
 
-template <class T, int BM_, int BN_, int BK_, int STAGES_, bool A_K_MAJOR, bool B_K_MAJOR>
+// One thread's share of copying an operand's panels: a strip N elements wide, from top to bottom.
+// N divides the length of a line. What lies outside the matrix becomes zero.
+template <class Panel, int N, class T = typename Panel::Element>
+struct Reader {
+  static constexpr int ACROSS = Panel::INNER / N, DOWN = THREADS / ACROSS;
+  const unsigned x = threadIdx.x % ACROSS * N, y = threadIdx.x / ACROSS;
+  const unsigned own = Panel::K_MAJOR ? Panel::offset(y, x) : Panel::offset(x, y);
+  const T* next;
+  long long down, along_k;
+  int lines_left, places_left;
+
+  __device__ Reader(const Matrix<T>& source, int row, int l) {
+    const int line = (Panel::K_MAJOR ? row : l) + y, place = (Panel::K_MAJOR ? l : row) + x;
+    const long long inner_stride = N > 1 ? 1 : source.inner_stride;
+    next = source.data + line * source.outer_stride + place * inner_stride;
+    down = DOWN * source.outer_stride;
+    along_k = Panel::K_MAJOR ? Panel::INNER * inner_stride : Panel::OUTER * source.outer_stride;
+    lines_left = source.outer - line, places_left = source.inner - place;
+  }
+
+  __device__ void fill(Panel& panel) {
+    if (DOWN > Panel::OUTER && y >= Panel::OUTER) return;
+    const int lines = places_left > 0 ? lines_left : 0;
+    const T* from = next;
+#pragma unroll 16
+    for (int i = 0; i < Panel::OUTER; i += DOWN, from += down) {
+      auto& to = panel.template at<N>(own, Panel::K_MAJOR ? i : 0, Panel::K_MAJOR ? 0 : i);
+      copy_async(&to, reinterpret_cast<const Vector<T, N>*>(from), i < lines);
+    }
+    next += along_k;
+    if constexpr (Panel::K_MAJOR) places_left -= Panel::INNER;
+    else lines_left -= Panel::OUTER;
+  }
+};
+
+// A and B are copied A_VECTOR and B_VECTOR elements at a time.
+template <class T, int BM_, int BN_, int BK_, int STAGES_, bool A_K_MAJOR, bool B_K_MAJOR,
+          int A_VECTOR, int B_VECTOR>
 struct Tiling {
   static constexpr int BM = BM_, BN = BN_, BK = BK_, STAGES = STAGES_;
   using Element = T;
   using PanelA = Panel<T, BM, BK, A_K_MAJOR>;
   using PanelB = Panel<T, BN, BK, B_K_MAJOR>;
+  using ReaderA = Reader<PanelA, A_VECTOR>;
+  using ReaderB = Reader<PanelB, B_VECTOR>;
   using Sums = float[BM][BN + 1];
   struct Stage {
     PanelA a;
@@ -65,19 +91,23 @@ struct Tiling {
 template <class S, class Math, class T>
 __device__ void accumulate(Math& math, typename S::Stage* stages, const Matrix<T>& a,
                            const Matrix<T>& b, const Tile& tile) {
-  // The first turns only load. Empty groups of copies at the end keep the count in step.
+  typename S::ReaderA from_a(a, tile.row, tile.first_step * S::BK);
+  typename S::ReaderB from_b(b, tile.column, tile.first_step * S::BK);
+  const auto load = [&](int step, int slot) {
+    if (step < tile.steps) from_a.fill(stages[slot].a), from_b.fill(stages[slot].b);
+    commit_copies();  // Even if empty, to keep the count in step.
+  };
+  await_previous_kernel(tile.row | tile.column);
 #pragma unroll 1
-  for (int step = 1 - S::STAGES; step < tile.steps; ++step) {
-    if (step >= 0) {
-      await_copies<S::STAGES - 2>();
-      __syncthreads();
-    }
-    if (const unsigned ahead = step + S::STAGES - 1; ahead < tile.steps) {
-      stages[ahead % S::STAGES].a.load(a, tile.row, (tile.first_step + ahead) * S::BK);
-      stages[ahead % S::STAGES].b.load(b, tile.column, (tile.first_step + ahead) * S::BK);
-    }
-    commit_copies();
-    if (step >= 0) math.multiply(stages[unsigned(step) % S::STAGES]);
+  for (int step = 0; step < S::STAGES - 1; ++step) load(step, step);
+  int slot = 0, spare = S::STAGES - 1;
+#pragma unroll 1
+  for (int step = 0; step < tile.steps; ++step) {
+    await_copies<S::STAGES - 2>();
+    __syncthreads();
+    load(step + S::STAGES - 1, spare);
+    math.multiply(stages[slot]);
+    spare = slot, slot = slot + 1 == S::STAGES ? 0 : slot + 1;
   }
 }
 
@@ -86,23 +116,26 @@ template <class S, int GROUPS, class T>
 __device__ void write_tile(const typename S::Sums* sums, const Output<T>& out, const Work& work,
                            const Tile& tile) {
   const bool by_rows = out.column_stride == 1;
+  const int i = by_rows ? threadIdx.x / S::BN : threadIdx.x % S::BM;
+  const int j = by_rows ? threadIdx.x % S::BN : threadIdx.x / S::BM;
+  const int di = by_rows ? THREADS / S::BN : 0, dj = by_rows ? 0 : THREADS / S::BM;
+  const int rows = min(S::BM, work.m - tile.row) - i, columns = min(S::BN, work.n - tile.column) - j;
+  if (rows <= 0 || columns <= 0) return;
+  const int count = by_rows ? cdiv(rows, THREADS / S::BN) : cdiv(columns, THREADS / S::BM);
+  T* target = out.c + out.offset(tile.row + i, tile.column + j);
 #pragma unroll 4
-  for (unsigned index = threadIdx.x; index < S::BM * S::BN; index += THREADS) {
-    const int i = by_rows ? index / S::BN : index % S::BM;
-    const int j = by_rows ? index % S::BN : index / S::BM;
-    float sum = sums[0][i][j];
+  for (int turn = 0; turn < count; ++turn, target += out.offset(di, dj)) {
+    float sum = sums[0][i + turn * di][j + turn * dj];
 #pragma unroll
-    for (int group = 1; group < GROUPS; ++group) sum += sums[group][i][j];
-    if (tile.row + i < work.m && tile.column + j < work.n) {
-      out.store(tile.slice, tile.row + i, tile.column + j, sum);
-    }
+    for (int group = 1; group < GROUPS; ++group) sum += sums[group][i + turn * di][j + turn * dj];
+    *target = narrow<T>(sum);
   }
 }
 
 template <class S, class Math, class T>
 __device__ void multiply_tiles(const Matrix<T>& a, const Matrix<T>& b, const Output<T>& out,
                                const Work& work) {
-  extern __shared__ __align__(16) char memory[];
+  extern __shared__ __align__(128) char memory[];
   auto* stages = reinterpret_cast<typename S::Stage*>(memory);
   auto* sums = reinterpret_cast<typename S::Sums*>(memory);
   const Schedule<S::BM, S::BN, S::BK> schedule{work};
@@ -113,7 +146,8 @@ __device__ void multiply_tiles(const Matrix<T>& a, const Matrix<T>& b, const Out
     __syncthreads();
     math.spill(sums);
     __syncthreads();
-    write_tile<S, Math::GROUPS>(sums, out, work, tile);
+    if (out.partials) write_tile<S, Math::GROUPS>(sums, out.slice(tile.slice), work, tile);
+    else write_tile<S, Math::GROUPS>(sums, out, work, tile);
     __syncthreads();
   }
 }

@@ -30,12 +30,8 @@ struct Output {
     return (long long)row * row_stride + (long long)column * column_stride;
   }
 
-  __device__ void store(int slice, int row, int column, float sum) const {
-    if (partials) {
-      partials[slice * slice_stride + offset(row, column)] = sum;
-    } else {
-      c[offset(row, column)] = narrow<T>(sum);
-    }
+  __device__ Output<float> slice(int index) const {
+    return {partials + index * slice_stride, nullptr, 0, row_stride, column_stride};
   }
 };
 

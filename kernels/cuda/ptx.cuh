@@ -15,24 +15,31 @@ __device__ inline void await_previous_kernel() {
 #endif
 }
 
-// Starts to copy N elements to shared memory: the first `valid` from `source`, then zeros.
-template <int N, class T>
-__device__ void copy_async(T* target, const T* source, int valid) {
-  constexpr int BYTES = N * sizeof(T);
-  constexpr bool HAS_INSTRUCTION = __CUDA_ARCH__ >= 800 && BYTES >= 4;
-  if constexpr (HAS_INSTRUCTION && BYTES == 16) {
-    asm volatile("cp.async.cg.shared.global.L2::128B [%0], [%1], 16, %2;"
-                 :: "r"(shared_address(target)), "l"(source), "r"(valid * int(sizeof(T))));
-  } else if constexpr (HAS_INSTRUCTION) {
-    asm volatile("cp.async.ca.shared.global [%0], [%1], %3, %2;"
-                 :: "r"(shared_address(target)), "l"(source), "r"(valid * int(sizeof(T))),
-                    "n"(BYTES));
-  } else {
+// The same, but only once `ready`, which is never negative, has been worked out. The assembler
+// would otherwise put the wait first, and leave that arithmetic until after it.
+__device__ inline void await_previous_kernel(int ready) {
+#if __CUDA_ARCH__ >= 900
+  asm volatile("{ .reg .pred p; setp.ge.s32 p, %0, 0; @p griddepcontrol.wait;"
+               "  @p griddepcontrol.launch_dependents; }" :: "r"(ready) : "memory");
+#endif
+}
+
+// Starts to copy a Vector to shared memory. If it is not `present`, zeros are written instead.
+template <class V>
+__device__ void copy_async(V* target, const V* source, bool present) {
+#define COPY(HOW)                                                                              \
+  asm volatile("{ .reg .pred absent; setp.eq.b32 absent, %2, 0;"                               \
+               "  cp.async." HOW " [%0], [%1], %3, absent; }"                                  \
+               :: "r"(shared_address(target)), "l"(source), "r"(int(present)), "n"(sizeof(V)))
+  if constexpr (__CUDA_ARCH__ < 800 || sizeof(V) < 4) {
     __builtin_assume(__isGlobal(source));  // So that loads may overtake the stores before them.
-    Vector<T, N> values;
-    for (int i = 0; i < N; ++i) values.at[i] = i < valid ? source[i] : T{};
-    *reinterpret_cast<Vector<T, N>*>(target) = values;
+    *target = present ? *source : V{};
+  } else if constexpr (sizeof(V) == 16) {
+    COPY("cg.shared.global.L2::128B");
+  } else {
+    COPY("ca.shared.global");
   }
+#undef COPY
 }
 
 __device__ inline void commit_copies() {

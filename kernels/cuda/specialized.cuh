@@ -70,6 +70,7 @@ struct Tiling {
       Tile tile = schedule[i];
       tile.row += blockIdx.x % CM * BM;
       tile.column += blockIdx.x % CN * BN;
+      await_previous_kernel(tile.row | tile.column);
       visit(tile);
     }
   }
@@ -146,7 +147,6 @@ __device__ void specialize(const TensorMap& a, const TensorMap& b, const Work& w
   }
   if (producer) prefetch(a), prefetch(b);
   publish_barriers<S::CLUSTER>();
-  await_previous_kernel();
 
   if (warpgroup == S::CONSUMERS) {
     if constexpr (S::CONSUMERS > 1) shrink_registers<40>();
@@ -162,26 +162,27 @@ __device__ inline int first_row() { return threadIdx.x / 32 * 16 + threadIdx.x %
 __device__ inline int first_column() { return threadIdx.x % 4 * 2; }
 
 template <class T, int COUNT>
-__device__ void store_rows(const Output<T>& out, const float (&sums)[COUNT], int row, int column,
+__device__ void store_rows(const Output<T>& out, const float (&sums)[COUNT], const Tile& tile,
                            const Work& work) {
+  const int row = tile.row + first_row(), column = tile.column + first_column();
   const int columns = work.n - column;
   const bool paired = out.column_stride == 1 && work.n % 2 == 0 &&
                       reinterpret_cast<size_t>(out.c) % (2 * sizeof(T)) == 0;
 #pragma unroll
   for (int e = 0; e < 4; e += 2) {
     if (row + 4 * e >= work.m) return;
-    T* line = out.c + out.offset(row + 4 * e, column);
+    T* target = out.c + out.offset(row + 4 * e, column);
     if (paired) {
 #pragma unroll
       for (int j = 0; j < COUNT / 4; ++j) {
         const Vector<T, 2> pair = {narrow<T>(sums[4 * j + e]), narrow<T>(sums[4 * j + e + 1])};
-        if (8 * j < columns) *reinterpret_cast<Vector<T, 2>*>(line + 8 * j) = pair;
+        if (8 * j < columns) *reinterpret_cast<Vector<T, 2>*>(target + 8 * j) = pair;
       }
     } else {
 #pragma unroll
-      for (int j = 0; j < COUNT / 4; ++j, line += out.offset(0, 8)) {
-        if (8 * j < columns) line[0] = narrow<T>(sums[4 * j + e]);
-        if (8 * j + 1 < columns) line[out.column_stride] = narrow<T>(sums[4 * j + e + 1]);
+      for (int j = 0; j < COUNT / 4; ++j, target += out.offset(0, 8)) {
+        if (8 * j < columns) target[0] = narrow<T>(sums[4 * j + e]);
+        if (8 * j + 1 < columns) target[out.column_stride] = narrow<T>(sums[4 * j + e + 1]);
       }
     }
   }
@@ -191,12 +192,6 @@ __device__ void store_rows(const Output<T>& out, const float (&sums)[COUNT], int
 template <class T, int COUNT>
 __device__ void store_sums(const Output<T>& out, const float (&sums)[COUNT], const Tile& tile,
                            const Work& work) {
-  const int row = tile.row + first_row(), column = tile.column + first_column();
-  if (out.partials) {
-    const Output<float> slice = {out.partials + tile.slice * out.slice_stride, nullptr, 0,
-                                 out.row_stride, out.column_stride};
-    store_rows(slice, sums, row, column, work);
-  } else {
-    store_rows(out, sums, row, column, work);
-  }
+  if (out.partials) store_rows(out.slice(tile.slice), sums, tile, work);
+  else store_rows(out, sums, tile, work);
 }

@@ -11,22 +11,19 @@ struct Fragment {
     return Panel::K_MAJOR ? i * OWNERS + owner : (i / 4 * OWNERS + owner) * 4 + i % 4;
   }
 
-  __device__ Fragment(const Panel& panel, int owner, int l) {
+  // The terms from 4 * group + l on.
+  __device__ Fragment(Panel& panel, int owner, int group, int l) {
+    const unsigned own = Panel::offset(row(owner, 0), 4 * group);
 #pragma unroll
     for (int i = 0; i < COUNT; ++i) {
       if constexpr (Panel::K_MAJOR) {
-        const auto four = read(panel.at(row(owner, i), l));
+        const auto four = panel.template at<4>(own, row(0, i), l);
         for (int j = 0; j < 4; ++j) values[i][j] = widen(four.at[j]);
       } else {
-        const auto four = read(panel.at(row(owner, i / 4 * 4), l + i % 4));
+        const auto four = panel.template at<4>(own, row(0, i / 4 * 4), l + i % 4);
         for (int j = 0; j < 4; ++j) values[i / 4 * 4 + j][i % 4] = widen(four.at[j]);
       }
     }
-  }
-
-  template <class T>
-  __device__ static Vector<T, 4> read(const T* first) {
-    return *reinterpret_cast<const Vector<T, 4>*>(first);
   }
 };
 
@@ -42,15 +39,20 @@ struct OuterProducts {
   const int group = threadIdx.x / (DOWN * ACROSS);
   float sums[TM][TN] = {};
 
-  __device__ void multiply(const typename S::Stage& stage) {
+  __device__ void multiply(typename S::Stage& stage) {
 #pragma unroll
     for (int first = 0; first < S::BK; first += 4 * GROUPS) {
-      const A a(stage.a, y, first + 4 * group);
-      const B b(stage.b, x, first + 4 * group);
+      const A a(stage.a, y, group, first);
+      const B b(stage.b, x, group, first);
 #pragma unroll
-      for (int l = 0; l < 4; ++l)
-        for (int i = 0; i < TM; ++i)
-          for (int j = 0; j < TN; ++j) sums[i][j] += a.values[i][l] * b.values[j][l];
+      for (int l = 0; l < 4; ++l) {
+        for (int i = 0; i < TM; ++i) {
+          for (int turn = 0; turn < TN; ++turn) {
+            const int j = i % 2 ? TN - 1 - turn : turn;  // So each FMA reuses a factor of the last.
+            sums[i][j] += a.values[i][l] * b.values[j][l];
+          }
+        }
+      }
     }
   }
 
@@ -65,7 +67,9 @@ struct OuterProducts {
 template <class S, int TM, int TN, class T = typename S::Element>
 __global__ void __launch_bounds__(THREADS, TM * TN > 32 ? 1 : 2)
 split_k(Matrix<T> a, Matrix<T> b, Output<T> out, Work work, const int* wanted) {
-  await_previous_kernel();
-  if (wanted && !*wanted) return;
+  if (wanted) {
+    await_previous_kernel();
+    if (!*wanted) return;
+  }
   multiply_tiles<S, OuterProducts<S, TM, TN>>(a, b, out, work);
 }

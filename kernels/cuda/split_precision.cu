@@ -4,7 +4,6 @@
 
 constexpr float LOW_SCALE = 2048;  // Lifts what float16 rounds away back into its range.
 constexpr float TINY = 0x1p-13f;   // Below this, high and low no longer hold 23 bits.
-constexpr float LEAST_SUM_PER_TINY = 4;
 
 // What is known of one row of A or one column of B.
 struct alignas(8) Range {
@@ -107,6 +106,7 @@ split(const __grid_constant__ Operand a, const __grid_constant__ Operand b) {
 template <int COUNT>
 __device__ bool restore(float (&sums)[COUNT], const float (&cross)[COUNT], const Range* rows,
                         const Range* columns, int rows_left, int columns_left) {
+  constexpr float LEAST_SUM_PER_TINY = 4;  // Its error, 2^-20, is then 4u of the sum.
   const Range two_rows[2] = {rows[0], rows[8]};
   bool sound = true;
 #pragma unroll

@@ -1,20 +1,23 @@
 // mma.sync on 16-bit operands with float32 sums. See tensor_core.py for the idea.
 #include "multistage.cuh"
 
-// Four 8 x 8 blocks of a panel, one register each, laid out as mma wants them whatever the
-// panel's orientation. Lanes 8i to 8i + 7 give the corner of block i.
+// The line that a lane names to ldmatrix, for the 8 x 8 block with this corner.
 template <class Panel>
-__device__ void load_blocks(unsigned (&blocks)[4], const Panel& panel, int row, int l) {
+__device__ unsigned line_of_block(int row, int l) {
   const int line = threadIdx.x % 8;
-  if constexpr (Panel::K_MAJOR) {
-    asm volatile("ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%0, %1, %2, %3}, [%4];"
-                 : "=r"(blocks[0]), "=r"(blocks[1]), "=r"(blocks[2]), "=r"(blocks[3])
-                 : "r"(shared_address(panel.at(row + line, l))) : "memory");
-  } else {
-    asm volatile("ldmatrix.sync.aligned.m8n8.x4.trans.shared.b16 {%0, %1, %2, %3}, [%4];"
-                 : "=r"(blocks[0]), "=r"(blocks[1]), "=r"(blocks[2]), "=r"(blocks[3])
-                 : "r"(shared_address(panel.at(row, l + line))) : "memory");
-  }
+  return Panel::K_MAJOR ? Panel::offset(row + line, l) : Panel::offset(row, l + line);
+}
+
+// Four 8 x 8 blocks of a panel, one register each, laid out as mma wants them whatever the
+// panel's orientation. Lanes 8i to 8i + 7 name the lines of block i.
+template <class Panel>
+__device__ void load_blocks(unsigned (&blocks)[4], Panel& panel, unsigned own, int row, int l) {
+#define LDMATRIX(HOW)                                                                     \
+  asm volatile("ldmatrix.sync.aligned.m8n8.x4" HOW ".shared.b16 {%0, %1, %2, %3}, [%4];"  \
+               : "=r"(blocks[0]), "=r"(blocks[1]), "=r"(blocks[2]), "=r"(blocks[3])       \
+               : "r"(shared_address(&panel.template at<8>(own, row, l))) : "memory")
+  if constexpr (Panel::K_MAJOR) LDMATRIX(""); else LDMATRIX(".trans");
+#undef LDMATRIX
 }
 
 // sums (16 x 8) += a (16 x 16) * b (16 x 8), by one warp.
@@ -41,19 +44,21 @@ struct WarpProducts {
   const int group = warp / (DOWN * ACROSS);
   float sums[WM / 16][WN / 8][4] = {};
 
-  __device__ void multiply(const typename S::Stage& stage) {
-    const int block = lane / 8;
+  __device__ void multiply(typename S::Stage& stage) {
+    const int block = lane / 8, own_l = 32 * group;
+    const unsigned own_a =
+        line_of_block<typename S::PanelA>(row + block % 2 * 8, own_l + block / 2 * 8);
+    const unsigned own_b = line_of_block<typename S::PanelB>(column, own_l + block * 8);
 #pragma unroll
-    for (int first = 0; first < S::BK; first += 32 * GROUPS) {
-      const int l = first + 32 * group;
+    for (int l = 0; l < S::BK; l += 32 * GROUPS) {
       unsigned a[4], b[WN / 8][4];
 #pragma unroll
-      for (int j = 0; j < WN / 8; ++j) load_blocks(b[j], stage.b, column + 8 * j, l + 8 * block);
+      for (int j = 0; j < WN / 8; ++j) load_blocks(b[j], stage.b, own_b, 8 * j, l);
 #pragma unroll
       for (int half = 0; half < 2; ++half) {
 #pragma unroll
         for (int i = 0; i < WM / 16; ++i) {
-          load_blocks(a, stage.a, row + 16 * i + block % 2 * 8, l + 16 * half + block / 2 * 8);
+          load_blocks(a, stage.a, own_a, 16 * i, l + 16 * half);
 #pragma unroll
           for (int j = 0; j < WN / 8; ++j) {
             mma<typename S::Element>(sums[i][j], a, b[j][2 * half], b[j][2 * half + 1]);
@@ -74,8 +79,7 @@ struct WarpProducts {
 };
 
 template <class S, int WM, int WN, class T = typename S::Element>
-__global__ void __launch_bounds__(THREADS, 2)
+__global__ void __launch_bounds__(THREADS, WM * WN > 2048 ? 1 : 2)
 tensor_core(Matrix<T> a, Matrix<T> b, Output<T> out, Work work) {
-  await_previous_kernel();
   multiply_tiles<S, WarpProducts<S, WM, WN>>(a, b, out, work);
 }

@@ -26,6 +26,7 @@ from ._problem import Problem
 SOURCE = Path(__file__).with_name("tensor_core.cu")
 TILES = (
     Tile(128, 128, 64, 3, 64, 32),
+    Tile(256, 128, 64, 3, 64, 64),
     Tile(128, 128, 32, 4, 64, 32),
     Tile(128, 64, 64, 4, 32, 32),
     Tile(64, 64, 64, 4, 32, 32),
