@@ -1,0 +1,288 @@
+"""Moore Threads GPUs through their driver and mcc. All work goes to the default stream."""
+
+import ctypes
+import tempfile
+import timeit
+import uuid
+import weakref
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, nullcontext
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from ..compilers import mcc
+from ..compilers.cubin import Cubin
+from ..errors import CannotRun, CompileError, Failure, LaunchError, WrongResult
+from ..model import Device, Kernel
+from . import musa_driver as mu
+from .base import HOLD_SECONDS, Backend, Call, Hold, Launch, Limits, Matrix, Program, Span
+from .host_function import host_program
+
+LARGER_THAN_CACHES = 256 << 20  # For a driver that does not tell the size of L2.
+CALIBRATION_SECONDS = 0.002
+
+
+class Buffer:
+    def __init__(self, nbytes: int) -> None:
+        self.address: int = mu.driver().call("muMemAlloc_v2", nbytes)
+        self.nbytes = nbytes
+        # After a fault every call fails, and this one has nobody to tell.
+        weakref.finalize(self, mu.driver().ask, "muMemFree_v2", self.address).atexit = False
+
+
+@dataclass(frozen=True)
+class MusaArray:
+    """What a Python kernel gets for a matrix in device memory. Strides are in bytes."""
+
+    address: int
+    shape: tuple[int, int]
+    dtype: np.dtype
+    strides: tuple[int, int]
+    owner: object = field(default=None, repr=False)  # Keeps the memory allocated.
+
+    @property
+    def nbytes(self) -> int:
+        return self.shape[0] * self.shape[1] * self.dtype.itemsize
+
+
+class Musa(Backend):
+    timer = "events on a held stream"
+
+    def __init__(self, device: Device) -> None:
+        super().__init__(device)
+        self._call = mu.driver().call
+        self._card = self._call("muDeviceGet", device.index)
+        # The primary context is the one that muBLAS and a host function's runtime use too.
+        self._call("muCtxPushCurrent_v2", self._call("muDevicePrimaryCtxRetain", self._card))
+        self._start, self._end = self._call("muEventCreate", 0), self._call("muEventCreate", 0)
+
+    @staticmethod
+    def discover() -> list[Device]:
+        try:
+            devices = [_describe(index) for index in range(mu.driver().call("muDeviceGetCount"))]
+        except Failure as error:
+            raise CannotRun(f"no Moore Threads GPU: {error.args[0]}") from None
+        if not devices:
+            raise CannotRun("no Moore Threads GPU: the MUSA driver lists none")
+        mcc.find()
+        return devices
+
+    def allocate(self, nbytes: int) -> Buffer:
+        return Buffer(nbytes)
+
+    def upload(self, span: Span, host: np.ndarray) -> None:
+        self._call("muMemcpyHtoD_v2", _address(span), host.ctypes.data, span.nbytes)
+
+    def download(self, span: Span, host: np.ndarray) -> None:
+        self._call("muMemcpyDtoH_v2", host.ctypes.data, _address(span), span.nbytes)
+
+    def copy(self, target: Span, source: Span) -> None:
+        queue_copy(_address(target), _address(source), source.nbytes)
+
+    def pointer(self, span: Span) -> np.uint64:
+        return np.uint64(_address(span))
+
+    def array(self, matrix: Matrix) -> MusaArray:
+        span = matrix.span
+        return MusaArray(_address(span), matrix.shape, matrix.dtype, matrix.strides, span.buffer)
+
+    def assign(self, matrix: Matrix, result: MusaArray) -> None:
+        if result.strides != matrix.strides:
+            raise WrongResult(f"it returned strides {result.strides}, and C has {matrix.strides}.")
+        queue_copy(_address(matrix.span), result.address, result.nbytes)
+
+    def compile(self, kernel: Kernel, options: Sequence[str]) -> Program:
+        assert kernel.path
+        source = (kernel.path, kernel.entry, self.device.arch, options)
+        if kernel.kind == "host":
+            return _host_function(mcc.compile_library(*source))
+        function = Function(mcc.compile_kernel(*source), self._card)
+        return Program(function.bind, function.limits, function.facts)
+
+    def synchronize(self) -> None:
+        self._call("muCtxSynchronize")
+
+    @contextmanager
+    def hold(self) -> Iterator[Hold]:
+        hold, flags = Hold(), self._spinner.flags
+        flags[0] = flags[1] = 0
+        self._spinner.launch()
+        try:
+            yield hold
+        finally:
+            flags[0] = 1
+        self.synchronize()
+        hold.expired = bool(flags[1])
+
+    def time(self, work: Call, prelude: Call, hold: bool) -> float | None:
+        with self.hold() if hold else nullcontext(Hold()) as held:
+            prelude()
+            if not hold:
+                self.synchronize()
+            self._call("muEventRecord", self._start, mu.STREAM)
+            work()
+            if not hold:
+                self.synchronize()
+            self._call("muEventRecord", self._end, mu.STREAM)
+        self._call("muEventSynchronize", self._end)
+        milliseconds = self._call("muEventElapsedTime", self._start, self._end)
+        return None if held.expired else milliseconds / 1e3
+
+    def flush_cache(self) -> None:
+        self._call("muMemsetD8Async", self._evictor.address, 0, self._evictor.nbytes, mu.STREAM)
+
+    def free_memory(self) -> int:
+        total = ctypes.c_size_t()
+        return self._call("muMemGetInfo_v2", ctypes.byref(total))
+
+    @cached_property
+    def _spinner(self) -> "Spinner":
+        source = Path(__file__).with_name("hold.mu")
+        return Spinner(Function(mcc.compile_kernel(source, "hold", self.device.arch), self._card))
+
+    @cached_property
+    def _evictor(self) -> Buffer:
+        return Buffer(2 * _attribute(self._card, mu.L2_BYTES) or LARGER_THAN_CACHES)
+
+
+class Function:
+    """One kernel, loaded on the current device."""
+
+    def __init__(self, compiled: Cubin, card: int) -> None:
+        self._driver, self._card, self._compiled = mu.driver(), card, compiled
+        module = self._driver.call("muModuleLoadData", compiled.image)
+        self._handle = self._driver.call("muModuleGetFunction", module, compiled.symbol.encode())
+        self._static_shared = self._attribute(mu.KERNEL_STATIC_SHARED)
+        self._dynamic_shared = 0
+
+    @property
+    def limits(self) -> Limits:
+        card = self._card
+        shared = max(_attribute(card, mu.MAX_SHARED), _attribute(card, mu.MAX_SHARED_ON_REQUEST))
+        return Limits(
+            self._attribute(mu.KERNEL_MAX_THREADS) or _attribute(card, mu.MAX_THREADS),
+            [_attribute(card, axis) for axis in mu.MAX_BLOCK],
+            [_attribute(card, axis) for axis in mu.MAX_GRID],
+            shared - (self._static_shared or 0),
+        )
+
+    def facts(self) -> dict[str, Any]:
+        facts: dict[str, Any] = {"compiler": self._compiled.compiler}
+        if registers := self._attribute(mu.KERNEL_REGISTERS):
+            facts["registers"] = registers
+        if self._static_shared is not None:
+            facts["shared_memory"] = self._static_shared + self._dynamic_shared
+        return facts
+
+    def bind(self, launch: Launch) -> Call:
+        self._reserve_shared(launch.shared)
+        values = [np.array(argument) for argument in launch.arguments]
+        addresses = (ctypes.c_void_p * len(values))(*(value.ctypes.data for value in values))
+        addresses.values = values  # type: ignore[attr-defined]  # They must live as long.
+        geometry = (*(*launch.grid, 1, 1)[:3], *(*launch.block, 1, 1)[:3], launch.shared)
+        arguments = (self._handle, *geometry, mu.STREAM, addresses, None)
+        return lambda: self._driver.call("muLaunchKernel", *arguments)
+
+    def _reserve_shared(self, nbytes: int) -> None:
+        """A block gets more than the usual limit only after asking for it."""
+        usual = _attribute(self._card, mu.MAX_SHARED) - (self._static_shared or 0)
+        if nbytes > max(usual, self._dynamic_shared):
+            limit = mu.KERNEL_MAX_DYNAMIC_SHARED
+            self._driver.call("muFuncSetAttribute", self._handle, limit, nbytes)
+        self._dynamic_shared = max(nbytes, self._dynamic_shared)
+
+    def _attribute(self, attribute: int) -> int | None:
+        return self._driver.ask("muFuncGetAttribute", attribute, self._handle)
+
+
+class Spinner:
+    """The kernel that holds the stream, and the flags in host memory that it watches.
+
+    Its deadline is a count of polls, which is timed here once, so it needs no clock on the device.
+    """
+
+    def __init__(self, kernel: Function) -> None:
+        self._kernel = kernel
+        host = mu.driver().call("muMemHostAlloc", 8, mu.MAPPED_TO_DEVICE)
+        self._mapped = mu.driver().call("muMemHostGetDevicePointer_v2", host, 0)
+        self.flags = (ctypes.c_int * 2).from_address(host)
+        self.flags[0] = 0
+        polls = 256
+        while (seconds := self._seconds(polls)) < CALIBRATION_SECONDS:
+            polls *= 4
+        self.launch = self._bind(int(polls * HOLD_SECONDS / seconds))
+
+    def _bind(self, polls: int) -> Call:
+        return self._kernel.bind(Launch((1,), (1,), 0, (np.uint64(self._mapped), np.int64(polls))))
+
+    def _seconds(self, polls: int) -> float:
+        launch = self._bind(polls)
+
+        def spin() -> None:
+            launch()
+            mu.driver().call("muCtxSynchronize")
+
+        return min(timeit.repeat(spin, repeat=5, number=1))
+
+
+def queue_copy(target: int, source: int, nbytes: int) -> None:
+    mu.driver().call("muMemcpyDtoDAsync_v2", target, source, nbytes, mu.STREAM)
+
+
+def _host_function(compiled: Cubin) -> Program:
+    with tempfile.NamedTemporaryFile(suffix=".so") as file:
+        file.write(compiled.image)
+        file.flush()
+        try:
+            library = ctypes.CDLL(file.name)
+        except OSError as error:
+            raise CompileError(f"{error}\n  Name its library in `// gpumm: flags`.") from None
+    library.gpumm_entry.restype = ctypes.CFUNCTYPE(None)
+    library.gpumm_error.restype = ctypes.c_char_p
+
+    def check() -> None:
+        if error := library.gpumm_error():
+            raise LaunchError(f"the host function left the error: {error.decode()}")
+
+    return host_program(library.gpumm_entry(), compiled.compiler, after=check)
+
+
+def _describe(index: int) -> Device:
+    call = mu.driver().call
+    card = call("muDeviceGet", index)
+    name = ctypes.create_string_buffer(256)
+    call("muDeviceGetName", name, len(name), card)
+    model = name.value.decode(errors="replace")
+    major, minor = (call("muDeviceGetAttribute", part, card) for part in mu.CAPABILITY)
+    return Device(
+        "musa",
+        index,
+        model,
+        is_gpu=True,
+        memory=call("muDeviceTotalMem_v2", card),
+        uid=_uid(card) or f"{model}:{index}",
+        arch=f"mp_{major}{minor}",
+        driver=str(call("muDriverGetVersion")),
+    )
+
+
+def _uid(card: int) -> str:
+    ask = mu.driver().ask
+    for call in ("muDeviceGetUuid_v2", "muDeviceGetUuid"):
+        if any(raw := bytes(ask(call, card) or b"")):
+            return f"GPU-{uuid.UUID(bytes=raw)}"
+    slot = ctypes.create_string_buffer(64)
+    ask("muDeviceGetPCIBusId", slot, len(slot), card)
+    return slot.value.decode(errors="replace")
+
+
+def _attribute(card: int, attribute: int) -> int:
+    return mu.driver().ask("muDeviceGetAttribute", attribute, card) or 0
+
+
+def _address(span: Span) -> int:
+    return span.buffer.address + span.offset
