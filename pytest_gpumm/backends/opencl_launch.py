@@ -11,7 +11,7 @@ from typing import Any
 import pyopencl as cl
 
 from ..catalog.source import local_files
-from ..compilers.process import located_source
+from ..compilers.process import include_options, located_source
 from ..deadline import phase
 from ..errors import CompileError
 
@@ -62,21 +62,18 @@ def _build(context: cl.Context, path: Path, options: tuple[str, ...]) -> cl.Prog
     # Drivers key their caches on the source alone, and would miss a change to a header.
     contents = b"".join(file.read_bytes() for file in local_files(path, options))
     source = f"{located_source(path)}// {hashlib.sha256(contents).hexdigest()}\n"
-    flags = [_quoted(option) for option in (f"-I{path.parent}", *options)]
     try:
         with phase(f"compiling {path.name}"), warnings.catch_warnings():
             warnings.simplefilter("ignore", cl.CompilerWarning)
-            return cl.Program(context, source).build(flags)
+            return cl.Program(context, source).build(include_options(path, options))
     except cl.Error as error:
         raise CompileError(_compiler_messages(str(error))) from None
 
 
-def _quoted(option: str) -> str:
-    return f'-I "{option[2:]}"' if option.startswith("-I") and " " in option else option
-
-
 def _compiler_messages(text: str) -> str:
     """PyOpenCL wraps the log in lines about itself."""
-    wrapping = re.compile(r"clBuildProgram failed|Build on <|\(options: |\(source saved as")
+    wrapping = re.compile(
+        r"clBuildProgram failed|Build on <|\(options: |\(source saved as|Device .* failed"
+    )
     lines = [line for line in text.splitlines() if line.strip() and not wrapping.match(line)]
     return "\n".join(lines) or text

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from ..errors import CannotRun, CompileError
 from .cubin import Cubin, remembered
-from .process import run_compiler, scratch_copy
+from .process import include_options, run_compiler, scratch_copy
 
 # Taking a kernel's address instantiates it, and writes its mangled name into the PTX.
 _NAME_KERNEL = "__device__ void *gpumm_kernel = (void *)&{entry};\n"
@@ -62,17 +62,9 @@ def compile_library(path: Path, entry: str, arch: str, options: Sequence[str] = 
 
 
 def _run(path: Path, source: Path, output: Path, arch: str, options: Sequence[str]) -> str:
-    # nvcc hands its arguments to a shell, so the user's folders go in under plain names.
-    flags = []
-    for index, option in enumerate((f"-I{path.parent}", *options)):
-        if option.startswith("-I/"):
-            link = source.with_name(f"include{index}")
-            link.symlink_to(option[2:])
-            option = f"-I{link}"
-        flags.append(option)
     # With -arch=sm_90a there would also be a plain sm_90 pass, which rejects wgmma.
     target = f"-gencode=arch={arch.replace('sm', 'compute')},code={arch}"
-    return run_compiler([_nvcc(), target, *flags, source, "-o", output])
+    return run_compiler([_nvcc(), target, *include_options(path, options), source, "-o", output])
 
 
 def _nvcc() -> str:

@@ -1,0 +1,262 @@
+"""`pytest --gpu-bench` from the outside: what it runs, what it prints and how it ends."""
+
+import json
+import os
+import subprocess
+import sys
+
+import pytest
+
+CPU = ("--gpu-device=cpu", "--gpu-shape=20", "--gpu-dtype=float32")
+RIGHT = "def matmul(a, b):\n    return a @ b\n"
+
+
+def test_an_empty_folder_runs_the_bundled_suite_and_ends_with_the_table(bench):
+    run = bench(*CPU)
+    assert run.ret == 0
+    assert list(run.outcomes) == [
+        "test_kernel[cpu-cpu/numpy-float32-20x20x20]",
+        "test_kernel[cpu-cpu/loops-float32-20x20x20]",
+    ]
+    assert "speed-up over cpu/loops" in run.out and "Outliers" not in run.out
+    numpy, loops = run.entries
+    assert numpy["extra_info"]["vendor_ratio"] == 1
+    info, median = loops["extra_info"], loops["stats"]["median"]
+    assert info["tflops"] == pytest.approx(2 * 20**3 / median / 1e12)
+    assert info["speedup"]["cpu/numpy"] == pytest.approx(numpy["stats"]["median"] / median)
+    assert 0 < info["error"] < 1 and info["compiler"] and info["source_hash"]
+
+
+def test_case_ids_keep_their_stored_form(bench, write):
+    write("kernels/mine.py", RIGHT)
+    write(
+        "test_mine.py",
+        """
+        import pytest
+
+        @pytest.mark.parametrize("gpu_shape", [(4, 5, 6)])
+        @pytest.mark.parametrize("level", ["low"])
+        def test_mine(gpu_bench, level):
+            gpu_bench("kernels/mine.py")
+        """,
+    )
+    [entry] = bench("--gpu-device=cpu", "--gpu-layout=tn").entries
+    model = entry["extra_info"]["device_name"]
+    assert entry["fullname"] == (
+        f"matmul::kernels/mine.py::cpu::{model}::float32::float32::full::tn::4x5x6::warm"
+        "::test_mine.py::test_mine[low]"
+    )
+
+
+def test_ids_do_not_depend_on_the_working_directory(bench, write, tmp_path):
+    from conftest import run_bench
+
+    write("pytest.ini", "[pytest]\n")
+    write("deep/mine.py", RIGHT)
+    above = bench(*CPU, "--gpu-kernel=deep/mine.py")
+    within = run_bench(tmp_path / "deep", *CPU, "--gpu-kernel=mine.py")
+    assert [e["fullname"] for e in above.entries] == [e["fullname"] for e in within.entries] != []
+
+
+def test_pytest_benchmarks_own_table_and_storage_work_on_request(bench, tmp_path):
+    run = bench(*CPU, "--benchmark-columns=median,ops", "--benchmark-save=first")
+    assert "OPS" in run.out
+    [saved] = tmp_path.glob(".benchmarks/*/0001_first.json")
+    assert len(json.loads(saved.read_text())["benchmarks"]) == 2
+
+
+def test_with_no_gpu_back_end_it_runs_on_the_cpu_and_says_why(bench, write, monkeypatch, tmp_path):
+    for module in ("cupy", "pyopencl"):
+        write(f"absent/{module}.py", f"raise ModuleNotFoundError('No module named {module}')")
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path / "absent"), prepend=os.pathsep)
+    run = bench("--gpu-shape=20")
+    assert run.ret == 0 and {info["device"] for info in run.infos()} == {"cpu"}
+    assert run.out.count("No GPU was found") == 2
+    assert "no cuda: No module named cupy: install pytest-gpumm's extra cuda13" in run.out
+
+
+def test_without_a_c_compiler_the_loops_skip_with_the_reason(bench, monkeypatch):
+    monkeypatch.setenv("CC", "no-such-cc")
+    run = bench(*CPU)
+    assert run.ret == 0
+    assert ["no C compiler" in reason for reason in run.skips.values()] == [True]
+
+
+@pytest.mark.parametrize(
+    ("option", "offer"),
+    [
+        ("--gpu-kernel=cuda/tiledd", "Did you mean 'cuda/tiled'?"),
+        ("--gpu-kernel=mien.py", "Did you mean 'mine.py'?"),
+        ("--gpu-dtype=flaot32", "Did you mean 'float32'?"),
+        ("--gpu-dtype=half", "Did you mean 'float16'?"),
+        ("--gpu-shape=edge", "Did you mean 'edges'?"),
+        ("--gpu-shape=64x64", "Did you mean 64x64x64?"),
+        ("--gpu-shape=0x4x4", "at least 1. Did you mean 1x4x4?"),
+        ("--gpu-op=add --gpu-shape=4x5x6", "add takes MxN"),
+        ("--gpu-device=cdua", "Did you mean 'cuda'?"),
+        ("--gpu-device=opencl:9", "the device opencl:9 is missing. Did you mean opencl:"),
+        ("--gpu-layout=tnn", "Did you mean 'tn'?"),
+        ("--gpu-cache=hot", "warm, cold"),
+        ("--gpu-threshold=nan", "such as 5 or 2.5%"),
+        ("--gpu-timeout=0", "above 0"),
+        ("--gpu-shard=3/2", "from 1 to N"),
+        ("--gpu-against=", "is empty"),
+        ("--gpu-shapes=absent.csv", "absent.csv"),
+        ("--gpu-report=mine.py/page.html", "cannot write"),
+        ("--gpu-sanitize --gpu-device=cpu", "no tool for cpu"),
+    ],
+)
+def test_a_bad_option_exits_4_with_one_line(bench, write, option, offer):
+    write("mine.py", RIGHT)
+    run = bench(*option.split())
+    assert run.ret == 4
+    [line] = run.out.strip().splitlines()
+    assert offer in line
+
+
+def test_a_run_in_which_no_case_ran_exits_5(bench):
+    run = bench("--gpu-device=cpu", "--gpu-shape=2000000")
+    assert run.ret == 5
+    assert all("GiB of memory" in reason for reason in run.skips.values()) and run.skips
+
+
+def test_a_named_kernel_that_ran_nowhere_exits_5_though_others_ran(bench, write):
+    write("mine.py", RIGHT)
+    write("picky.py", f"# gpumm: requires = m > 100\n{RIGHT}")
+    run = bench(*CPU, "--gpu-kernel=*.py,cuda/naive")
+    assert run.ret == 5
+    assert "picky.py ran nowhere: picky.py requires m > 100" in run.out
+    assert "cuda/naive ran nowhere: it is for cuda" in run.out
+
+
+def test_two_cases_with_one_id_are_a_usage_error(write, tmp_path):
+    from conftest import run_bench
+
+    files = [write(f"{folder}/mine.py", RIGHT) for folder in ("one", "two")]
+    write("root/pytest.ini", "[pytest]\n")
+    run = run_bench(tmp_path / "root", *CPU, *(f"--gpu-kernel={file}" for file in files))
+    assert run.ret == 4 and "2 cases have the id" in run.out
+
+
+def test_more_cases_than_the_limit_are_refused(bench, write):
+    write("shapes.txt", "".join(f"{m}x8x8\n" for m in range(1, 20_001)))
+    run = bench("--gpu-device=cpu", "--gpu-shapes=shapes.txt")
+    assert run.ret == 4 and "limit of 100,000 cases" in run.out
+
+
+def test_a_projects_own_tests_replace_the_suite_and_nothing_else_runs(bench, write):
+    write("test_unrelated.py", "def test_other():\n    assert False\n")
+    write("test_broken.py", "import not_installed\n")
+    write("test_mine.py", "def test_mine(gpu_bench):\n    assert gpu_bench('cpu/loops').median\n")
+    run = bench(*CPU)
+    assert run.ret == 0
+    assert list(run.outcomes) == ["test_mine[cpu-cpu/loops-float32-20x20x20]"]
+
+
+def test_fixtures_follow_the_options_and_can_be_overridden(bench, write):
+    write(
+        "test_mine.py",
+        """
+        import numpy, pytest
+        from pytest_gpumm import Shape
+
+        def twice(a, b, out):
+            out[...] = a @ b
+
+        def test_follows(gpu_bench, gpu_kernel, gpu_shape, gpu_dtype, gpu_device):
+            result = gpu_bench(gpu_kernel)
+            assert (gpu_shape, gpu_dtype, str(gpu_device)) == (Shape(20, 20, 20), "float32", "cpu")
+            assert (result.kernel, result.shape) == (gpu_kernel.name, "20x20x20")
+
+        @pytest.mark.parametrize("gpu_kernel", [twice, numpy.matmul, "cpu/loops"])
+        @pytest.mark.parametrize("gpu_shape, gpu_dtype", [(Shape(3, 4, 5), "int32"), (7, "float64")])
+        def test_overrides(gpu_bench, gpu_kernel):
+            gpu_bench(gpu_kernel)
+        """,
+    )
+    run = bench(*CPU)
+    assert run.ret == 0 and len(run.entries) == 8
+    assert {(info["shape"], info["dtype"]) for info in run.infos("test_mine.py:twice")} == {
+        ("3x4x5", "int32"),
+        ("7x7x7", "float64"),
+    }
+
+
+def test_a_kernel_that_a_test_cannot_find_exits_4(bench, write):
+    write("test_mine.py", "def test_mine(gpu_bench):\n    gpu_bench('cpu/' + 'lops')\n")
+    run = bench(*CPU)
+    assert run.ret == 4 and "Did you mean 'cpu/loops'?" in run.out
+
+
+def test_ini_twins_apply_until_the_command_line_overrides_them(bench, write):
+    write("mine.py", RIGHT)
+    write("shapes.csv", "M,K,N,transA\n3,5,4,T\n")
+    ini = (
+        "gpu_devices = cpu\ngpu_kernels = mine.py\ngpu_shapes = 8, 9\ngpu_shape_files = shapes.csv"
+    )
+    write("pytest.ini", f"[pytest]\n{ini}\n")
+    cases = [(info["shape"], info["layout"]) for info in bench("--gpu-shape=7").infos("mine.py")]
+    assert cases == [("7x7x7", "nn"), ("3x4x5", "tn")]
+
+
+def test_last_failed_reruns_only_the_failed_case(bench, write):
+    write("good.py", RIGHT)
+    write("bad.py", RIGHT.replace("a @ b", "-a @ b"))
+    assert bench(*CPU, "--gpu-kernel=*.py").ret == 1
+    assert list(bench(*CPU, "--gpu-kernel=*.py", "--lf").outcomes.values()) == ["failed"]
+
+
+def test_check_only_times_nothing_and_still_fails_a_wrong_kernel(bench, samples):
+    kernels = f"--gpu-kernel=cpu/loops,{samples}/wrong/stops_working.py"
+    run = bench(*CPU, kernels, "--benchmark-disable", "-W", "error")
+    assert list(run.outcomes.values()) == ["passed", "failed"] and not run.entries
+
+
+def test_a_slow_kernel_is_left_out_of_large_shapes_unless_they_are_named(bench, write):
+    write("slow.py", "import time\ndef matmul(a, b):\n    time.sleep(0.008)\n    return a @ b\n")
+    write(
+        "conftest.py",
+        """
+        from pytest_gpumm import Shape
+        from pytest_gpumm.catalog import plan
+
+        plan.default_shapes = lambda *_: [Shape(1024, 1024, 1024)]  # As on a GPU.
+        """,
+    )
+    options = ["--gpu-device=cpu", "--gpu-kernel=slow.py", "-k", "slow"]
+    run = bench(*options)
+    assert run.ret == 5 and "left out: a call would take about" in run.out
+    assert bench(*options, "--gpu-shape=1024").ret == 0
+
+
+def test_without_the_flag_tests_skip_and_nothing_heavy_is_imported(write, tmp_path):
+    write(
+        "test_mine.py",
+        """
+        import sys
+
+        def test_mine(gpu_bench):
+            gpu_bench("cpu/loops")
+
+        def test_imports():
+            assert not {"numpy", "cupy", "pyopencl", "pytest_gpumm.model"} & set(sys.modules)
+        """,
+    )
+    command = [sys.executable, "-m", "pytest", "-rs"]
+    run = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
+    assert "1 passed, 1 skipped" in run.stdout and "needs --gpu-bench" in run.stdout
+    gated = subprocess.run([*command, "--gpu-against=main"], cwd=tmp_path, capture_output=True)
+    assert gated.returncode == 4
+
+
+def test_the_pytest_process_imports_neither_numpy_nor_a_driver(bench, write):
+    write(
+        "conftest.py",
+        """
+        import sys
+
+        def pytest_unconfigure():
+            print("imported:", {"numpy", "cupy", "pyopencl"} & set(sys.modules))
+        """,
+    )
+    assert "imported: set()" in bench(*CPU, "--gpu-report=page.html").out

@@ -1,0 +1,192 @@
+"""Kernels with a known verdict get it, on PoCL and on the CPU."""
+
+import pytest
+from conftest import run_bench
+from sample_kernels import FAULTY, SHAPES, WRONG, assert_faulty, assert_wrong
+
+CPU = ("--gpu-device=cpu", "--gpu-shape=67x45x131")
+OPENCL = "--gpu-device=opencl"
+
+
+def run_folder(samples, factory, folder, *options):
+    kernels = f"--gpu-kernel={samples}/{folder}/*"
+    return run_bench(factory.mktemp(folder), kernels, f"--gpu-shape={SHAPES}", *options)
+
+
+@pytest.fixture(scope="module")
+def wrong(samples, tmp_path_factory):
+    return run_folder(samples, tmp_path_factory, "wrong")
+
+
+@pytest.fixture(scope="module")
+def faulty(samples, tmp_path_factory):
+    after = f"--gpu-kernel={samples}/right/plain.cl,{samples}/right/chatty.py"
+    return run_folder(samples, tmp_path_factory, "faulty", after, "--gpu-timeout=3")
+
+
+def test_right_kernels_pass_where_they_serve(samples, tmp_path_factory):
+    run = run_folder(samples, tmp_path_factory, "right")
+    assert run.ret == 0
+    assert sorted(reason.split()[0] for reason in run.skips.values()) == [
+        "multiples_only.cl",
+        "square_width.cl",
+        "square_width.cl",
+    ]
+    assert all(info["vendor_ratio"] for info in run.infos())
+
+
+@pytest.mark.parametrize("name", WRONG)
+def test_a_wrong_kernel_is_told_why_and_gets_no_time(wrong, name):
+    assert_wrong(wrong, name)
+
+
+def test_a_failure_has_no_traceback_and_says_how_to_repeat_it(wrong):
+    assert "Traceback" not in wrong.out and "suite.py" not in wrong.out
+    message = wrong.failures_of("skips_corner")[1]
+    assert "// gpumm: grid = cdiv(n, 16), cdiv(m, 16)" in message
+    assert message.endswith("--gpu-device=opencl:0 --gpu-shape=67x45x131 --gpu-seed=0")
+
+
+@pytest.mark.parametrize("name", FAULTY)
+def test_a_fault_is_named(faulty, name):
+    assert_faulty(faulty, name)
+
+
+def test_faults_fail_only_their_own_cases(faulty):
+    assert len(faulty.infos("plain.cl")) == len(faulty.infos("chatty.py")) == 3
+    assert len(faulty.failures) == 3 * len(FAULTY)
+
+
+def test_a_kernel_that_always_hangs_gets_the_whole_deadline_once(faulty):
+    assert ["after 3 s" in message for message in faulty.failures_of("never_ends")] == [1, 0, 0]
+
+
+def test_oclgrind_finds_a_race_and_a_stray_read_with_their_lines(bench, samples):
+    kernels = f"{samples}/racy/missing_barrier.cl,{samples}/wrong/reads_past_a.cl,opencl/tiled"
+    run = bench("--gpu-sanitize", f"--gpu-kernel={kernels}", "--gpu-shape=17x18x35")
+    race, stray = run.failures.values()
+    assert race.startswith("wrong result:") and "race" in race and "line 11" in race
+    assert stray.startswith("wrong result: Invalid read") and "line 9" in stray
+    assert run.outcomes_of("opencl/tiled") == ["passed"] and not run.entries
+
+
+def test_a_missing_sanitizer_says_how_to_install_it(bench, monkeypatch, tmp_path):
+    monkeypatch.setenv("PATH", str(tmp_path))
+    run = bench("--gpu-sanitize", OPENCL)
+    assert run.ret == 4 and "apt install oclgrind" in run.out
+
+
+CHEATS = {
+    "remembers": (
+        """
+        import time
+        results = {}
+        def matmul(a, b):
+            key = a.tobytes() + b.tobytes()
+            if key not in results:
+                time.sleep(0.02)
+                results[key] = a @ b
+            return results[key]
+        """,
+        "as long on new inputs",
+    ),
+    "skips_a_filled_c": (
+        """
+        import numpy
+        def matmul(a, b, out):
+            if numpy.isnan(out).any():
+                out[...] = a @ b
+        """,
+        "C left as it was",
+    ),
+    "leaves_a_thread": (
+        """
+        import threading
+        def matmul(a, b, out):
+            threading.Timer(0.5, lambda: out.__setitem__(..., a @ b)).start()
+        """,
+        "never written",
+    ),
+    "returns_doubles": ("def matmul(a, b): return a.astype(float) @ b", "returned float64"),
+    "returns_a_row": ("def matmul(a, b): return (a @ b)[0]", "of shape (45,)"),
+    "returns_nothing": ("def matmul(a, b): a @ b", "returned None"),
+    "cleans_nan": (
+        "import numpy\ndef matmul(a, b): return numpy.nan_to_num(a @ b)",
+        "one NaN in A and one Inf in B",
+    ),
+    "sums_in_half": (
+        "# gpumm: dtype = float16\ndef matmul(a, b): return a[:, :9] @ b[:9] + a[:, 9:] @ b[9:]",
+        "kept in 16 bits",
+    ),
+    "sums_doubles_in_floats": (
+        "# gpumm: dtype = float64\ndef matmul(a, b): return (a @ b).astype('f').astype('d')",
+        "float32-sized",
+    ),
+    "sums_integers_in_floats": (
+        "# gpumm: dtype = int32\ndef matmul(a, b): return (a @ b).astype('f').astype('i')",
+        "sum in floats",
+    ),
+}
+
+
+@pytest.mark.parametrize("name", CHEATS)
+def test_a_subtly_wrong_python_kernel_fails(bench, write, name):
+    source, cause = CHEATS[name]
+    write("mine.py", source)
+    run = bench(*CPU, "--gpu-kernel=mine.py", "-k", "mine")
+    [message] = run.failures.values()
+    assert message.startswith("wrong result:") and cause in message
+    assert not run.entries
+
+
+def test_alpha_and_beta_are_checked(bench, write, samples):
+    write("mine.cl", (samples / "right/alpha_beta.cl").read_text().replace("+ beta *", "- beta *"))
+    [message] = bench(OPENCL, "--gpu-kernel=mine.cl", "--gpu-shape=20").failures.values()
+    assert "alpha = 1.5 and beta = -0.5" in message
+
+
+def test_declared_tf32_passes_and_is_marked(bench, write, samples):
+    write(
+        "mine.cl", "// gpumm: precision = tf32\n" + (samples / "wrong/tf32_inputs.cl").read_text()
+    )
+    run = bench(OPENCL, "--gpu-kernel=mine.cl", f"--gpu-shape={SHAPES}", "--benchmark-disable")
+    assert run.ret == 0 and "mine.cl (tf32)" in run.out
+
+
+def test_work_on_another_opencl_queue_gets_no_time(bench, write):
+    write(
+        "mine.py",
+        """
+        import pyopencl as cl
+        def matmul(a, b, out):
+            own = cl.CommandQueue(a.context)
+            left, right = (x.with_queue(own).get() for x in (a, b))
+            out.with_queue(own).set(left @ right)
+        """,
+    )
+    [message] = bench(OPENCL, "--gpu-kernel=mine.py", "--gpu-shape=20").failures.values()
+    assert "not in order with the stream" in message
+
+
+def test_a_kernel_that_waits_for_its_queue_does_not_hang_the_timer(bench, write):
+    write("mine.py", "import pyopencl\ndef matmul(a, b, out): out.set(a.get() @ b.get())")
+    run = bench(OPENCL, "--gpu-kernel=mine.py", "--gpu-shape=20")
+    assert run.ret == 0 and run.infos("mine.py")[0]["timer"] == "plain events"
+    assert "Timed with plain events" in run.out
+
+
+def test_a_transpose_that_is_right_only_for_squares_fails(bench, write):
+    write(
+        "mine.cl",
+        """
+        // gpumm: op = transpose
+        __kernel void transpose(__global const float *a, __global float *c, int m, int n) {
+            int column = get_global_id(0), row = get_global_id(1);
+            if (row < m && column < n) c[column * min(m, n) + row] = a[row * n + column];
+        }
+        """,
+    )
+    run = bench(OPENCL, "--gpu-kernel=mine.cl", "--gpu-shape=20,67x45")
+    assert run.outcomes_of("mine.cl") == ["passed", "failed"]
+    [info] = run.infos("mine.cl")
+    assert info["gbps"] > 0 and info["vendor_ratio"] > 0 and run.infos("opencl/copy")
