@@ -7,9 +7,10 @@ from functools import cached_property
 from math import gcd
 from typing import NamedTuple, Self
 
+from . import _costs
 from ._driver import Gpu, launch
 from ._plan import Plan, spell
-from ._problem import ALIGNMENT, Problem, cdiv
+from ._problem import ALIGNMENT, Matrix, Problem, cdiv
 from ._slices import Slices
 
 THREADS = 256
@@ -23,7 +24,11 @@ class Tile(NamedTuple):
     stages: int
     tm: int  # What one thread sums, or with tensor cores one warp.
     tn: int
-    step_ns: float = 500  # For bk terms, on a multiprocessor that is kept busy.
+    step: float  # Microseconds for bk terms,
+    ends: float  # and to start and finish the tile.
+
+    def stage_bytes(self, itemsize: int) -> int:
+        return (self.bm + self.bn) * self.bk * itemsize
 
 
 @dataclass(frozen=True)
@@ -34,11 +39,14 @@ class MultistagePlan(Plan):
     def over(cls, gpu: Gpu, problem: Problem, tiles: Iterable[Tile]) -> Iterator[Self]:
         tall = problem if problem.m >= problem.n else problem.transpose()
         for tile in tiles:
+            room = gpu.shared_bytes // tile.stage_bytes(problem.itemsize)
+            if room < 2 or tile.bn * problem.itemsize < ALIGNMENT:
+                continue
             turned = problem if tile.bm == tile.bn else tall
             count = cdiv(turned.m, tile.bm) * cdiv(turned.n, tile.bn)
             for slices in Slices.choices(gpu, turned, tile.bk, count):
-                plan = cls(gpu, turned, slices, tile)
-                if tile.bn * problem.itemsize >= ALIGNMENT and plan.shared <= gpu.shared_bytes:
+                plan = cls(gpu, turned, slices, tile._replace(stages=min(tile.stages, room)))
+                if plan.shared <= gpu.shared_bytes:
                     yield plan
 
     @property
@@ -47,22 +55,16 @@ class MultistagePlan(Plan):
         """How many groups of a block's threads take turns along k."""
 
     def instance(self, kernel: str) -> str:
-        problem, tile = self.problem, self.tile
-        majors = (problem.a.k_major, problem.b.k_major)
-        tiling = spell("Tiling", problem.dtype, *tile[:4], *majors, *self.vectors)
+        a, b, tile = self.problem.a, self.problem.b, self.tile
+        operands = (a.k_major, b.k_major, self._vector(a), self._vector(b))
+        tiling = spell("Tiling", self.problem.dtype, *tile[:4], *operands)
         return spell(kernel, tiling, tile.tm, tile.tn)
 
     @cached_property
-    def vectors(self) -> tuple[int, int]:
-        """How many elements of A, and of B, one instruction copies."""
-        a, b, size = self.problem.a, self.problem.b, self.problem.itemsize
-        return gcd(a.vector_bytes // size, a.inner), gcd(b.vector_bytes // size, b.inner)
-
-    @cached_property
     def shared(self) -> int:
-        problem, tile = self.problem, self.tile
-        stage = (tile.bm + tile.bn) * tile.bk * problem.itemsize
-        return max(tile.stages * stage, self.groups * tile.bm * (tile.bn + 1) * 4)
+        tile = self.tile
+        sums = self.groups * tile.bm * (tile.bn + 1) * 4
+        return max(tile.stages * tile.stage_bytes(self.problem.itemsize), sums)
 
     @cached_property
     def tiles(self) -> int:
@@ -71,10 +73,13 @@ class MultistagePlan(Plan):
 
     @property
     def microseconds(self) -> float:
-        waves = cdiv(self.tiles, self.gpu.multiprocessors)
-        return (
-            2 + waves * (1 + self.slices.steps * self.tile.step_ns / 1e3) + self.slices.microseconds
+        tile, waves = self.tile, cdiv(self.tiles, self.gpu.multiprocessors)
+        step = (
+            tile.step + self._delay(self.problem.a, tile.bm) + self._delay(self.problem.b, tile.bn)
         )
+        busy = waves * (tile.ends + self.slices.steps * step) * (_costs.ALONE if waves == 1 else 1)
+        overlapped = self.overlapped(busy, tile.bm, tile.bn)
+        return _costs.MULTISTAGE_LAUNCH + overlapped + self.slices.microseconds
 
     def launch(self, a: int, b: int, c: int, *more: bytes) -> None:
         blocks = min(self.tiles, MOST_WAVES * self.gpu.multiprocessors)
@@ -82,3 +87,15 @@ class MultistagePlan(Plan):
         with self.slices.summed(self.gpu, c) as output:
             arguments = (*operands, *output, *more)
             launch(self.gpu, self.entry, blocks, (THREADS, 1), *arguments, shared=self.shared)
+
+    def _vector(self, matrix: Matrix) -> int:
+        """How many elements one instruction copies."""
+        return gcd(matrix.vector_bytes // self.problem.itemsize, matrix.inner)
+
+    def _delay(self, matrix: Matrix, rows: int) -> float:
+        """What an operand's poor alignment adds to a step."""
+        copies = rows * self.tile.bk / THREADS / self._vector(matrix)
+        width = self._vector(matrix) * self.problem.itemsize
+        if width < ALIGNMENT:
+            return copies * (_costs.PLAIN_COPY if width < 4 else _costs.NARROW_COPY)
+        return copies * _costs.RAGGED_COPY * matrix.straddles(self.problem.itemsize)

@@ -1,8 +1,4 @@
-"""A plan is one way to run a problem. Each launcher lists its plans; the quickest is taken.
-
-Times are estimates from the size of a tile, the number of waves and the bytes moved. Their
-constants were fitted on an H100. On another GPU they only rank the plans, and less well.
-"""
+"""A plan is one way to run a problem. Each launcher lists its plans; the quickest is taken."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable
@@ -11,11 +7,10 @@ from functools import cached_property, lru_cache
 
 import cupy
 
+from . import _costs
 from ._driver import Entry, Gpu, current_gpu
-from ._problem import Problem
+from ._problem import Problem, cdiv
 from ._slices import Slices
-
-DRAM_BYTES_PER_MICROSECOND = 2.9e6
 
 
 @dataclass(frozen=True)
@@ -31,7 +26,15 @@ class Plan(ABC):
 
     @property
     @abstractmethod
-    def microseconds(self) -> float: ...
+    def microseconds(self) -> float:
+        """An estimate from the number of waves, the steps in each and the bytes moved."""
+
+    def overlapped(self, busy: float, bm: int, bn: int) -> float:
+        """The time with the memory's limits added, if bm × bn of C share what they read."""
+        problem, nbytes = self.problem, self.problem.operand_bytes
+        rows_read = problem.m * cdiv(problem.n, bn) + problem.n * cdiv(problem.m, bm)
+        traffic = rows_read * problem.k * problem.itemsize / _costs.TRAFFIC_RATE
+        return _costs.slowest(busy, nbytes / _costs.memory_rate(self.gpu, nbytes)) + traffic
 
     @property
     def workspace(self) -> int:

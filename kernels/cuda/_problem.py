@@ -10,6 +10,7 @@ import cupy
 import numpy as np
 
 ALIGNMENT = 16  # Bytes: the widest load, and what TMA asks of addresses and strides.
+CACHE_LINE = 128
 LONGEST_SIDE = 2**31 - 2**16  # Kernels count rows in 32 bits, and overshoot by a few tiles.
 ITEMSIZES = {"float32": 4, "float16": 2, "bfloat16": 2}
 
@@ -54,6 +55,10 @@ class Matrix(NamedTuple):
     @property
     def rows(self) -> int:
         return self.outer if self.k_major else self.inner
+
+    def straddles(self, itemsize: int) -> bool:
+        """True if the pieces that a tile takes from the lines mostly lie across two cache lines."""
+        return self.inner * itemsize > CACHE_LINE and self.outer_stride * itemsize % CACHE_LINE != 0
 
     def packed(self, address: int) -> bytes:
         return MATRIX.pack(

@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 import cupy
 
+from . import _costs
 from ._driver import Entry, Gpu, launch
 from ._problem import INT, LONG, POINTER, Problem, cdiv, round_up
 
@@ -46,7 +47,7 @@ class Slices(NamedTuple):
 
     @property
     def microseconds(self) -> float:
-        return 1.5 + self.workspace / 2e6 if self.parts > 1 else 0
+        return _costs.SLICES_LAUNCH + self.workspace / _costs.SLICES_RATE if self.parts > 1 else 0
 
     @property
     def entry(self) -> Entry:

@@ -5,24 +5,26 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import ClassVar, NamedTuple, Self
 
+from . import _costs
 from ._driver import Gpu, launch, tensor_map
 from ._plan import Plan, spell
-from ._problem import INT, Matrix, Problem, cdiv
+from ._problem import INT, Matrix, Problem, cdiv, round_up
 from ._repack import Repack
 from ._slices import Slices
 
 ARCH = "sm_90a"
 BK = 64
 MOST_STAGES = 16
-BARRIER_BYTES = 1024  # With the padding that aligns the stages.
+OTHER_SHARED_BYTES = 2048  # The barriers, padding, and what the driver keeps for each block.
 
 
 class Tile(NamedTuple):
     bm: int
     bn: int
-    cm: int = 1  # A cluster is cm × cn tiles.
-    cn: int = 1
-    step_ns: float = 500  # For BK terms.
+    cm: int  # A cluster is cm × cn tiles.
+    cn: int
+    step: float  # Microseconds for BK terms,
+    ends: float  # and to start and finish the tile.
 
     def count(self, problem: Problem) -> int:
         clusters = cdiv(problem.m, self.bm * self.cm) * cdiv(problem.n, self.bn * self.cn)
@@ -56,31 +58,46 @@ class SpecializedPlan(Plan):
     def tiles(self) -> int:
         return self.tile.count(self.problem) * self.slices.parts
 
-    @cached_property
-    def blocks(self) -> int:
-        cluster = self.tile.cm * self.tile.cn
-        return min(self.tiles, self.gpu.multiprocessors // cluster * cluster)
+    @property
+    def residents(self) -> int:
+        """How many blocks share a multiprocessor."""
+        return 1
 
     @property
     def buffer_bytes(self) -> int:
         """The shared memory that the kernel uses beyond its stages."""
         return 0
 
-    @property
+    @cached_property
+    def blocks(self) -> int:
+        """The fewest that need no extra wave."""
+        cluster = self.tile.cm * self.tile.cn
+        most = self.residents * self.gpu.multiprocessors // cluster * cluster
+        return round_up(cdiv(self.tiles, cdiv(self.tiles, most)), cluster)
+
+    @cached_property
     def stage_bytes(self) -> int:
         return self.PLANES * (self.tile.bm + self.tile.bn) * BK * 2
 
     @cached_property
     def stages(self) -> int:
-        room = self.gpu.shared_bytes - BARRIER_BYTES - self.buffer_bytes
+        room = self.gpu.shared_bytes // self.residents - OTHER_SHARED_BYTES - self.buffer_bytes
         return min(room // self.stage_bytes, MOST_STAGES)
 
-    @property
-    def microseconds(self) -> float:
-        waves = cdiv(self.tiles, self.gpu.multiprocessors)
-        return (
-            2 + waves * (1 + self.slices.steps * self.tile.step_ns / 1e3) + self.slices.microseconds
-        )
+    def product_microseconds(self, scatters: bool) -> float:
+        """`scatters` if the consumers write C themselves."""
+        tile, waves = self.tile, cdiv(self.tiles, self.gpu.multiprocessors)
+        lines = _lines(self.a.target, tile.bm) / tile.cn + _lines(self.b.target, tile.bn) / tile.cm
+        step = _costs.slowest(tile.step, self.PLANES * lines * _costs.TMA_LINE)
+        ends = tile.ends + scatters * tile.bm * tile.bn * _costs.SCATTERED_STORE
+        busy = waves * (ends + self.slices.steps * step)
+        overlapped = self.overlapped(busy, tile.bm * tile.cm, tile.bn * tile.cn)
+        return _costs.SPECIALIZED_LAUNCH + overlapped + self.slices.microseconds
+
+    def pass_microseconds(self) -> float:
+        """For reading or writing the copies once."""
+        nbytes = self.a.nbytes + self.b.nbytes
+        return nbytes / _costs.memory_rate(self.gpu, nbytes + self.problem.operand_bytes)
 
     def launch(self, a: int, b: int, c: int, *more: bytes) -> None:
         """`a` and `b` are the addresses of what TMA reads."""
@@ -101,3 +118,8 @@ class SpecializedPlan(Plan):
         width, lines = (BK, rows) if matrix.k_major else (min(rows, 64), BK)
         sizes = (matrix.inner, matrix.outer, self.PLANES)
         return tensor_map(address, sizes, matrix.outer_stride, (width, lines // sharers))
+
+
+def _lines(matrix: Matrix, rows: int) -> int:
+    """The cache lines that one panel is read from."""
+    return (rows if matrix.k_major else max(rows, 64)) * (1 + matrix.straddles(itemsize=2))

@@ -19,31 +19,27 @@ from pathlib import Path
 
 import cupy
 
+from . import _costs
 from ._driver import NO_MAP, Entry, Gpu, launch, tensor_map
 from ._plan import multiply, spell
 from ._problem import INT, Problem
 from ._repack import ALIGN_LINES, PATCH_THREADS, Repack
-from ._specialized import ARCH, SpecializedPlan, Tile
+from ._specialized import ARCH, MOST_STAGES, SpecializedPlan, Tile
 
 SOURCE = Path(__file__).with_name("hopper.cu")
 TILES = (
-    Tile(128, 256, 2, 1),
-    Tile(128, 256, 1, 2),
-    Tile(128, 256),
-    Tile(128, 192, 2, 1),
-    Tile(128, 192),
-    Tile(128, 128, 2, 1),
-    Tile(128, 128),
-    Tile(128, 64, 1, 2),
-    Tile(128, 64),
-    Tile(64, 128, 2, 1),
-    Tile(64, 128),
-    Tile(64, 64, 2, 1),
-    Tile(64, 64),
-    Tile(64, 32),
-    Tile(64, 16),
-    Tile(128, 32),
-    Tile(128, 16),
+    Tile(128, 256, 2, 1, step=0.539, ends=1.2),
+    Tile(128, 256, 1, 2, step=0.531, ends=1.1),
+    Tile(128, 192, 2, 1, step=0.409, ends=0.89),
+    Tile(128, 192, 1, 1, step=0.368, ends=0.87),
+    Tile(128, 128, 1, 1, step=0.274, ends=0.59),
+    Tile(128, 64, 1, 1, step=0.165, ends=0.34),
+    Tile(64, 128, 1, 1, step=0.132, ends=0.37),
+    Tile(64, 64, 2, 1, step=0.138, ends=0.13),
+    Tile(64, 64, 1, 1, step=0.0912, ends=0.16),
+    Tile(64, 32, 1, 1, step=0.101, ends=0.18),
+    Tile(128, 16, 1, 1, step=0.114, ends=0.27),
+    Tile(64, 16, 1, 1, step=0.0913, ends=0.17),
 )
 BOX = (64, 16)  # What a warp of DeferredWriter sends at a time.
 
@@ -64,6 +60,20 @@ class HopperPlan(SpecializedPlan):
     def buffer_bytes(self) -> int:
         return 2 * self.tile.bm * BOX[0] * 2 if self.defers else 0
 
+    @property
+    def residents(self) -> int:
+        """Two small blocks hide each other's waits, or let the next launch get ready."""
+        small = self.tile.bm + self.tile.bn <= 128
+        busy = self.tiles > self.gpu.multiprocessors
+        return 2 if small and (busy or self.slices.steps <= MOST_STAGES) else 1
+
+    @property
+    def microseconds(self) -> float:
+        product = self.product_microseconds(not (self.defers and self.problem.c_is_aligned))
+        if self.a.planes or self.b.planes:
+            return _costs.ALIGN_LAUNCH + _costs.ALIGN_PASSES * self.pass_microseconds() + product
+        return product
+
     def run(self, a: int, b: int, c: int) -> None:
         if patches := self.a.patches + self.b.patches:
             copies = cupy.cuda.alloc(self.a.nbytes + self.b.nbytes)
@@ -80,10 +90,13 @@ def plans(gpu: Gpu, problem: Problem) -> Iterator[HopperPlan]:
     if gpu.capability != 90 or problem.itemsize != 2:
         return
     a, b = Repack.if_unaligned(problem.a), Repack.if_unaligned(problem.b)
-    yield from HopperPlan.over(gpu, problem, TILES, a, b)
-    # A tile has at least 64 rows but may have 16 columns.
-    narrow = (tile for tile in TILES if problem.m <= tile.bn <= 64)
-    yield from HopperPlan.over(gpu, problem.transpose(), narrow, b, a)
+    yield from HopperPlan.over(gpu, problem, _narrow_enough(problem.n), a, b)
+    if problem.m < min(64, problem.n):  # A tile has at least 64 rows, but may have 16 columns.
+        yield from HopperPlan.over(gpu, problem.transpose(), _narrow_enough(problem.m), b, a)
+
+
+def _narrow_enough(columns: int) -> list[Tile]:
+    return [tile for tile in TILES if tile.bn < 2 * max(columns, 16)]
 
 
 def matmul(a: cupy.ndarray, b: cupy.ndarray, out: cupy.ndarray) -> None:

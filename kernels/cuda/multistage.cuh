@@ -119,7 +119,8 @@ __device__ void write_tile(const typename S::Sums* sums, const Output<T>& out, c
   const int i = by_rows ? threadIdx.x / S::BN : threadIdx.x % S::BM;
   const int j = by_rows ? threadIdx.x % S::BN : threadIdx.x / S::BM;
   const int di = by_rows ? THREADS / S::BN : 0, dj = by_rows ? 0 : THREADS / S::BM;
-  const int rows = min(S::BM, work.m - tile.row) - i, columns = min(S::BN, work.n - tile.column) - j;
+  const int rows = min(S::BM, work.m - tile.row) - i;
+  const int columns = min(S::BN, work.n - tile.column) - j;
   if (rows <= 0 || columns <= 0) return;
   const int count = by_rows ? cdiv(rows, THREADS / S::BN) : cdiv(columns, THREADS / S::BM);
   T* target = out.c + out.offset(tile.row + i, tile.column + j);

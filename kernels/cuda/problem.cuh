@@ -45,8 +45,8 @@ struct Work {
   int slices, steps_per_slice;
 };
 
-// Tiles are numbered down the columns of a band of rows, and each band runs back the way that the
-// last one came. So the blocks that run together cover a near square, whose operands stay in L2.
+// Tiles are numbered down the columns of one band of rows after another. So the blocks that run
+// together cover a near square of C, whose operands stay in L2.
 template <int BM, int BN, int BK>
 struct Schedule {
   static constexpr unsigned BAND = 2048 / BM;
@@ -58,8 +58,7 @@ struct Schedule {
     const unsigned slice = index / (down * across), in_slice = index % (down * across);
     const unsigned band = in_slice / (BAND * across), in_band = in_slice % (BAND * across);
     const unsigned height = min(BAND, down - band * BAND);
-    const int row = band * BAND + in_band % height;
-    const int column = band % 2 ? across - 1 - in_band / height : in_band / height;
+    const int row = band * BAND + in_band % height, column = in_band / height;
     const int first_step = slice * work.steps_per_slice;
     const int steps = min(work.steps_per_slice, cdiv(work.k, BK) - first_step);
     return {row * BM, column * BN, int(slice), first_step, steps};

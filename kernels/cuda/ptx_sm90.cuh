@@ -7,7 +7,7 @@
 // and issues TMA instructions without a loop over the lanes.
 __device__ inline bool elected() {
   unsigned chosen;
-  asm volatile("{ .reg .pred p; elect.sync _|p, 0xffffffff; selp.b32 %0, 1, 0, p; }" : "=r"(chosen));
+  asm volatile("{ .reg .pred p; elect.sync _|p, -1; selp.b32 %0, 1, 0, p; }" : "=r"(chosen));
   return chosen;
 }
 
@@ -58,6 +58,10 @@ struct alignas(64) TensorMap {
 
 __device__ inline void prefetch(const TensorMap& map) {
   asm volatile("prefetch.tensormap [%0];" :: "l"(&map) : "memory");
+}
+
+__device__ inline void prefetch(const void* global) {
+  asm volatile("prefetch.global.L1 [%0];" :: "l"(global));
 }
 
 // With SHARERS > 1 the box lands, and counts on the barrier, in every block of the cluster.

@@ -37,7 +37,9 @@ struct Patch {
     } else {
 #pragma unroll
       for (int y = 0; y < THREAD_LINES; ++y, from += source.outer_stride) {
-        for (int x = 0; x < 4; ++x) values[y].at[x] = has(y, x) ? from[x * source.inner_stride] : T{};
+        for (int x = 0; x < 4; ++x) {
+          values[y].at[x] = has(y, x) ? from[x * source.inner_stride] : T{};
+        }
       }
     }
   }

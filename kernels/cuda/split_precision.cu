@@ -10,11 +10,15 @@ struct alignas(8) Range {
   unsigned peak;  // The bits of the largest magnitude; they order as the numbers do.
   unsigned tiny;  // How many elements are not zero, but below TINY once scaled.
 
-  // The power of two that takes the peak into [2^14, 2^15). It is limited so that the product of
-  // two is a normal number; a row that needs more overflows or turns tiny, and is rejected.
-  __device__ int shift() const { return min(max(14 + 127 - int(peak >> 23), -63), 63); }
-  __device__ float scale() const { return __int_as_float((127 + shift()) << 23); }
-  __device__ float unscale() const { return __int_as_float((127 - shift()) << 23); }
+  // A power of two that takes the peak into [2^14, 2^15), and its inverse. It stays within 2^63
+  // of one, so that the product of two is a normal number. A row that needs more overflows or
+  // turns tiny, and the guard sees that.
+  __device__ int exponent() const { return min(max(int(peak >> 23) - 14, 127 - 63), 127 + 63); }
+  __device__ float scale() const { return __int_as_float((254 - exponent()) << 23); }
+  __device__ float unscale() const { return __int_as_float(exponent() << 23); }
+
+  // Each tiny element may err by 2^-20 in a scaled sum, which is 4u of a sum of 4.
+  __device__ float least_sum(bool inside) const { return inside ? 4.0f * tiny : -0x1p100f; }
 };
 
 struct Operand {
@@ -106,7 +110,6 @@ split(const __grid_constant__ Operand a, const __grid_constant__ Operand b) {
 template <int COUNT>
 __device__ bool restore(float (&sums)[COUNT], const float (&cross)[COUNT], const Range* rows,
                         const Range* columns, int rows_left, int columns_left) {
-  constexpr float LEAST_SUM_PER_TINY = 4;  // Its error, 2^-20, is then 4u of the sum.
   const Range two_rows[2] = {rows[0], rows[8]};
   bool sound = true;
 #pragma unroll
@@ -116,9 +119,8 @@ __device__ bool restore(float (&sums)[COUNT], const float (&cross)[COUNT], const
     for (int e = 0; e < 4; ++e) {
       const Range row = two_rows[e / 2], column = two_columns.at[e % 2];
       const float sum = sums[4 * j + e] + cross[4 * j + e] * (1 / LOW_SCALE);
-      const float least = LEAST_SUM_PER_TINY * (float(row.tiny) + float(column.tiny));
-      const bool outside = e / 2 * 8 >= rows_left || 8 * j + e % 2 >= columns_left;
-      sound &= outside | (fabsf(sum) >= least);
+      sound &= fabsf(sum) >= row.least_sum(e / 2 * 8 < rows_left) +
+                                 column.least_sum(8 * j + e % 2 < columns_left);
       sums[4 * j + e] = sum * (row.unscale() * column.unscale());
     }
   }
@@ -152,10 +154,12 @@ three_products(const __grid_constant__ TensorMap a, const __grid_constant__ Tens
 #pragma unroll
         for (int i = 0; i < S::BN / 2; ++i) sums[i] += high[i];
       }
+      const int row = tile.row + first_row(), column = tile.column + first_column();
+      prefetch(rows + row + threadIdx.x % 2 * 8);
+      prefetch(columns + tile.column + threadIdx.x * 4 % S::BN);
       wgmma_wait<0>();
       pin(cross);
       ring.release_previous();
-      const int row = tile.row + first_row(), column = tile.column + first_column();
       if (!restore(sums, cross, rows + row, columns + column, work.m - row, work.n - column)) {
         *rejected = 1;
       }

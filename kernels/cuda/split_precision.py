@@ -28,7 +28,7 @@ from pathlib import Path
 
 import cupy
 
-from . import split_k
+from . import _costs, split_k
 from ._driver import Entry, Gpu, launch
 from ._plan import multiply, spell
 from ._problem import LONG, POINTER, Problem, cdiv, round_up
@@ -38,12 +38,11 @@ from ._specialized import ARCH, SpecializedPlan, Tile
 SOURCE = Path(__file__).with_name("split_precision.cu")
 CLEAR, FIND_PEAKS, SPLIT = (Entry(SOURCE, name, ARCH) for name in ("clear", "find_peaks", "split"))
 TILES = (
-    Tile(128, 128, 2, 1),
-    Tile(128, 128, 1, 2),
-    Tile(128, 128),
-    Tile(128, 64),
-    Tile(64, 128),
-    Tile(64, 64),
+    Tile(128, 128, 2, 1, step=0.794, ends=2.7),
+    Tile(128, 128, 1, 2, step=0.781, ends=2.8),
+    Tile(128, 64, 1, 1, step=0.392, ends=1.5),
+    Tile(64, 128, 1, 1, step=0.361, ends=1.9),
+    Tile(64, 64, 1, 1, step=0.24, ends=1.0),
 )
 RANGE_BYTES = 8
 RANGE_PADDING = 256  # The longest side of a cluster.
@@ -71,6 +70,11 @@ class SplitPrecisionPlan(SpecializedPlan):
     @property
     def workspace(self) -> int:
         return super().workspace + sum(self.range_bytes)
+
+    @property
+    def microseconds(self) -> float:
+        splitting = _costs.SPLIT_LAUNCHES + _costs.SPLIT_PASSES * self.pass_microseconds()
+        return splitting + self.product_microseconds(scatters=False)
 
     def run(self, a: int, b: int, c: int) -> None:
         memory = cupy.cuda.alloc(self.workspace - self.slices.workspace)
