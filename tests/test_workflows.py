@@ -5,6 +5,7 @@ from pathlib import Path
 import pytest
 import yaml
 
+from pytest_gpumm.model import OPS
 from pytest_gpumm.nightly.__main__ import parser
 
 ROOT = Path(__file__).parents[1]
@@ -52,4 +53,4 @@ def test_nightly_step_hands_its_inputs_to_the_script_as_typed(tmp_path, mode, ca
     _, module, *args = printed.splitlines()
     options, for_pytest = parser().parse_known_args(args)
     assert (module, options.mode, options.gpu_device) == ("pytest_gpumm.nightly", mode, ["cuda:0"])
-    assert for_pytest == (["-k", cases] if cases else [])
+    assert for_pytest == [f"--gpu-op={','.join(OPS)}", *(["-k", cases] if cases else [])]

@@ -43,7 +43,7 @@ jobs:
           MODE: ${{ inputs.mode || 'gate' }}
           CASES: ${{ inputs.cases }}
         run: |
-          options=(--gpu-device="$DEVICE" --remote=origin)
+          options=(--gpu-device="$DEVICE" "--gpu-op=matmul,transpose,add,init" --remote=origin)
           if [ "$MODE" != gate ]; then options+=("--$MODE"); fi
           if [ -n "$CASES" ]; then options+=(-k "$CASES"); fi
           .venv/bin/python -m pytest_gpumm.nightly "${options[@]}"

@@ -34,7 +34,7 @@ jobs:
           DEVICE: ${{ vars.GPUMM_DEVICE || 'cuda' }}
         run: >-
           .venv/bin/pytest --gpu-bench --gpu-device="$DEVICE" --gpu-against=HEAD^1
-          --gpu-report=gpu-report.html
+          --gpu-op=matmul,transpose,add,init --gpu-report=gpu-report.html
 
       - uses: actions/upload-artifact@v4
         if: ${{ !cancelled() }}

@@ -50,7 +50,7 @@ class Target:
     @classmethod
     def inherited(cls) -> Self:
         if _VARIABLE not in os.environ:
-            raise BadInput('asv.conf.json lacks the "plugins" of pytest-gpumm. See its history.md.')
+            raise BadInput(f'add "{RUN_PLUGIN}" to "plugins" in asv.conf.json.')
         fields = json.loads(os.environ[_VARIABLE])
         devices = [Device(**device) for device in fields["devices"]]
         return cls(devices, fields["is_named"], Path(fields["project"]))

@@ -50,9 +50,7 @@ def _rate(record: Record) -> str:
 
 
 def _ratio(ratio: float | None) -> str:
-    if not ratio:
-        return ""
-    return f"{ratio:.2f}×" if 0.01 <= ratio < 10 else f"{_short(ratio)}×"
+    return f"{_short(ratio)}×" if ratio else ""
 
 
 def _short(value: float) -> str:
