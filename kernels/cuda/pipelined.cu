@@ -11,6 +11,8 @@
 // gpumm: grid = cdiv(n, BN), cdiv(m, BM)
 // gpumm: shared = STAGES * BK * (BM + 4 + BN) * 4
 
+#include "ptx.cuh"
+
 constexpr int TM = 8, TN = 8;                        // A thread's part of C,
 constexpr int LANES_M = 4, LANES_N = 8;              // a warp's threads,
 constexpr int WM = LANES_M * TM, WN = LANES_N * TN;  // and a warp's part of C.
@@ -21,30 +23,17 @@ struct Stage {
     float b[BK][BN];
 };
 
-// Starts to copy WIDTH values to shared memory. If they are not `inside`, it writes zeros instead.
-template <int WIDTH>
-__device__ void copy_async(float *to, const float *from, bool inside) {
-    const unsigned address = __cvta_generic_to_shared(to);
-    if (WIDTH == 4)  // Only 16-byte copies can bypass L1.
-        asm volatile("{.reg .pred p; setp.eq.u32 p, %2, 0;"
-                     "cp.async.cg.shared.global [%0], [%1], 16, p;}"
-                     :: "r"(address), "l"(from), "r"((int)inside));
-    else
-        asm volatile("{.reg .pred p; setp.eq.u32 p, %2, 0;"
-                     "cp.async.ca.shared.global [%0], [%1], 4, p;}"
-                     :: "r"(address), "l"(from), "r"((int)inside));
-}
-
 // After this, the oldest stage in flight is whole, and no thread still reads the one before it.
 __device__ void wait_for_stage() {
-    asm volatile("cp.async.wait_group %0;" :: "n"(STAGES - 2) : "memory");
+    await_copies<STAGES - 2>();
     __syncthreads();
 }
 
 // A thread's share of the copies, walking along k. A moves value by value, which transposes it
-// for free and needs no alignment. B moves WIDTH values at a time.
-template <int WIDTH>
+// for free and needs no alignment. B moves a Run at a time: a float4 or a float.
+template <class Run>
 class Loader {
+    static constexpr int WIDTH = sizeof(Run) / sizeof(float);
     static constexpr int A_LANES = 8, A_ROWS = THREADS / A_LANES, A_PASSES = BM / A_ROWS;
     static constexpr int B_LANES = THREADS / BK;
     const int a_row = threadIdx.x / A_LANES, a_col = threadIdx.x % A_LANES;
@@ -68,14 +57,14 @@ public:
         for (int i = 0; i < A_PASSES; i++) {
 #pragma unroll
             for (int l = 0; l < BK; l += A_LANES)
-                copy_async<1>(&stage.a[a_col + l][a_row + i * A_ROWS], a_from[i] + l,
-                              a_col + l < terms_left);
+                copy_async(&stage.a[a_col + l][a_row + i * A_ROWS], a_from[i] + l,
+                           a_col + l < terms_left);
         }
 #pragma unroll
         for (int j = 0; j < BN; j += B_LANES * WIDTH)
-            copy_async<WIDTH>(&stage.b[b_row][b_col + j], b_from + j,
-                              b_row < terms_left && j < cols_left);
-        asm volatile("cp.async.commit_group;");
+            copy_async((Run *)&stage.b[b_row][b_col + j], (const Run *)(b_from + j),
+                       b_row < terms_left && j < cols_left);
+        commit_copies();
 
 #pragma unroll
         for (int i = 0; i < A_PASSES; i++) a_from[i] += BK;
@@ -128,7 +117,7 @@ __device__ void store(const float (&sums)[TM][TN], float *c, int m, int n, int r
     }
 }
 
-template <int WIDTH>
+template <class Run>
 __device__ void multiply(const float *a, const float *b, float *c, int m, int n, int k) {
     extern __shared__ __align__(16) Stage stages[];
     const int row0 = blockIdx.y * BM, col0 = blockIdx.x * BN;
@@ -137,7 +126,7 @@ __device__ void multiply(const float *a, const float *b, float *c, int m, int n,
     const int row = warp / (BN / WN) * WM + (lane % 2 + lane / (2 * LANES_N) * 2) * 4;
     const int col = warp % (BN / WN) * WN + lane / 2 % LANES_N * 4;
 
-    Loader<WIDTH> loader(a, b, m, n, k, row0, col0);
+    Loader<Run> loader(a, b, m, n, k, row0, col0);
 #pragma unroll
     for (int stage = 0; stage < STAGES - 1; stage++) loader.fill(stages[stage]);
     wait_for_stage();
@@ -166,7 +155,7 @@ __device__ void multiply(const float *a, const float *b, float *c, int m, int n,
 extern "C" __global__ void __launch_bounds__(THREADS, 2)
 pipelined(const float *a, const float *b, float *c, int m, int n, int k) {
     if (n % 4 == 0 && (size_t)b % 16 == 0)
-        multiply<4>(a, b, c, m, n, k);
+        multiply<float4>(a, b, c, m, n, k);
     else
-        multiply<1>(a, b, c, m, n, k);
+        multiply<float>(a, b, c, m, n, k);
 }
