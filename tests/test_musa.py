@@ -2,6 +2,8 @@
 
 import os
 import shutil
+import subprocess
+import sys
 import uuid
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -195,6 +197,13 @@ def test_absent_driver_is_a_usage_error_that_says_where_it_looked(use, bench, tm
     assert f"no libmusa.so under {tmp_path} (MUSA_HOME) or on the loader's path" in run.out
 
 
+def test_absent_driver_is_noticed_without_importing_numpy(use, tmp_path):
+    use(tmp_path)
+    command = [sys.executable, "-X", "importtime", "-c", "import pytest_gpumm.backends.musa"]
+    told = subprocess.run(command, capture_output=True, text=True).stderr
+    assert "CannotRun: no libmusa.so" in told and " numpy\n" not in told
+
+
 def test_driver_that_does_not_load_is_not_called_absent(home):
     (home / "lib/libmusa.so").write_text("not a library")
     assert discover().startswith(f"{home}/lib/libmusa.so does not load:")
@@ -326,6 +335,25 @@ def test_python_kernel_that_waits_for_the_device_gets_plain_events(on_host, benc
     assert run.ret == 0 and run.infos("waits.py")[0]["timer"] == PLAIN_TIMER
 
 
+def test_python_kernel_may_return_its_result(on_host, bench, write):
+    write(
+        "returns.py",
+        """
+        from pytest_gpumm.backends.musa import Buffer, MusaArray
+        from pytest_gpumm.kernels.musa import mublas
+
+        def matmul(a, b):
+            m, n = a.shape[0], b.shape[1]
+            memory = Buffer(4 * m * n)
+            out = MusaArray(memory.address, (m, n), a.dtype, (4 * n, 4), memory)
+            mublas.matmul(a, b, out)
+            return out
+        """,
+    )
+    run = bench(MUSA, "--gpu-kernel=returns.py", "--gpu-shape=7x13x29", CHECK_ONLY)
+    assert_all_passed(run, ["returns.py"], 1)
+
+
 def test_work_that_bypasses_the_stream_is_refused(on_host, bench, write):
     write(
         "bypass.py",
@@ -365,8 +393,8 @@ def test_gpu_tutorial_shapes_are_timed_beside_mublas(on_gpu):
 
 
 def test_gpu_edges_pass(on_gpu):
-    run = on_gpu(PRODUCTS, "--gpu-shape=edges", CHECK_ONLY)
-    assert_all_passed(run, [*PRODUCTS, "musa/mublas"], 16)
+    kernels = [*PRODUCTS, "musa/mublas"]
+    assert_all_passed(on_gpu(kernels, "--gpu-shape=edges", CHECK_ONLY), kernels, 16)
 
 
 def test_gpu_int32_is_exact(on_gpu):
@@ -381,9 +409,9 @@ def test_gpu_mublas_serves_every_layout_and_type(on_gpu):
 
 @pytest.mark.parametrize("op", OPERATIONS)
 def test_gpu_other_operations_are_exact(on_gpu, op):
-    shapes = "--gpu-shape=20x20,8192x65,1x1,67x45"
-    run = on_gpu(OPERATIONS[op], f"--gpu-op={op}", shapes, CHECK_ONLY)
-    assert_all_passed(run, [*OPERATIONS[op], "musa/copy"], 8)
+    kernels = [*OPERATIONS[op], "musa/copy"]
+    options = [f"--gpu-op={op}", "--gpu-dtype=float32,int32", "--gpu-shape=20x20,8192x65,1x1,67x45"]
+    assert_all_passed(on_gpu(kernels, *options, CHECK_ONLY), kernels, 8)
 
 
 def test_gpu_users_kernels_get_their_arguments(on_gpu, write):

@@ -1,5 +1,10 @@
 """Moore Threads GPUs through their driver and mcc. All work goes to the default stream."""
 
+# ruff: noqa: E402
+from . import musa_driver as mu
+
+mu.load_library("libmusa")  # Most machines have none, and need not import NumPy to learn that.
+
 import ctypes
 import tempfile
 import timeit
@@ -18,7 +23,6 @@ from ..compilers import mcc
 from ..compilers.cubin import Cubin
 from ..errors import CannotRun, CompileError, Failure, LaunchError, WrongResult
 from ..model import Device, Kernel
-from . import musa_driver as mu
 from .base import HOLD_SECONDS, Backend, Call, Hold, Launch, Limits, Matrix, Program, Span
 from .host_function import host_program
 

@@ -21,10 +21,10 @@ int gemm(int op_a, int op_b, int m, int n, int k, T alpha, T *a, int lda, T *b, 
     return 0;
 }
 
-#define GEMM(name, T)                                                                           \
+#define GEMM(name, T)                                                                             \
     extern "C" int name(void *, int op_a, int op_b, int m, int n, int k, T *alpha, T *a, int lda, \
-                        T *b, int ldb, T *beta, T *c, int ldc) {                                \
-        return gemm(op_a, op_b, m, n, k, *alpha, a, lda, b, ldb, *beta, c, ldc);                \
+                        T *b, int ldb, T *beta, T *c, int ldc) {                                  \
+        return gemm(op_a, op_b, m, n, k, *alpha, a, lda, b, ldb, *beta, c, ldc);                  \
     }
 
 GEMM(mublasSgemm, float)

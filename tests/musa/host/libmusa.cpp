@@ -74,7 +74,7 @@ int muDeviceGetCount(int *count) {
 int muDeviceGet(int *card, int index) { *card = index; return 0; }
 int muDeviceGetName(char *name, int size, int) { snprintf(name, size, "MTT Stand-in"); return 0; }
 int muDeviceTotalMem_v2(size_t *bytes, int) { *bytes = MEMORY; return 0; }
-int muDeviceGetAttribute(int *value, int key, int) { return look_up(DEVICE_ATTRIBUTES, key, value); }
+int muDeviceGetAttribute(int *out, int key, int) { return look_up(DEVICE_ATTRIBUTES, key, out); }
 int muDeviceGetUuid(char *uuid, int card) {
     ENTER;
     memset(uuid, 0, 16);
@@ -122,13 +122,13 @@ int muModuleGetFunction(Function **function, void *module, const char *name) {
     *function = new Function{(Bound *(*)(void **))dlsym(module, "exported_unpack")};
     return 0;
 }
-int muFuncGetAttribute(int *value, int key, void *) { return look_up(KERNEL_ATTRIBUTES, key, value); }
+int muFuncGetAttribute(int *out, int key, void *) { return look_up(KERNEL_ATTRIBUTES, key, out); }
 int muFuncSetAttribute(Function *function, int key, int value) {
     return key == 8 ? (function->max_shared = value, 0) : INVALID_VALUE;
 }
-int muLaunchKernel(Function *function, unsigned grid_x, unsigned grid_y, unsigned grid_z, unsigned x,
-                   unsigned y, unsigned z, unsigned shared, void *stream, void **arguments,
-                   void **extra) {
+int muLaunchKernel(Function *function, unsigned grid_x, unsigned grid_y, unsigned grid_z,
+                   unsigned x, unsigned y, unsigned z, unsigned shared, void *stream,
+                   void **arguments, void **extra) {
     ENTER_CONTEXT;
     if (shared > function->max_shared || stream || extra) return INVALID_VALUE;
     launch_from_host(function->unpack(arguments), {grid_x, grid_y, grid_z}, {x, y, z});

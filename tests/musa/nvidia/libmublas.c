@@ -10,12 +10,12 @@ int mublasCreate(void **handle) {
     return status ? status : set_math_mode(*handle, DISALLOW_REDUCED_PRECISION_REDUCTION);
 }
 
-#define GEMM(name)                                                                              \
+#define GEMM(name)                                                                                \
     int mublas##name(void *handle, int op_a, int op_b, int m, int n, int k, void *alpha, void *a, \
-                     int lda, void *b, int ldb, void *beta, void *c, int ldc) {                 \
-        __typeof__(&mublas##name) target = find("cublas" #name "_v2");                          \
-        return target(handle, op_a - MUBLAS_OP_N, op_b - MUBLAS_OP_N, m, n, k, alpha, a, lda, b, \
-                      ldb, beta, c, ldc);                                                       \
+                     int lda, void *b, int ldb, void *beta, void *c, int ldc) {                   \
+        __typeof__(&mublas##name) target = find("cublas" #name "_v2");                            \
+        return target(handle, op_a - MUBLAS_OP_N, op_b - MUBLAS_OP_N, m, n, k, alpha, a, lda, b,  \
+                      ldb, beta, c, ldc);                                                         \
     }
 
 GEMM(Sgemm)

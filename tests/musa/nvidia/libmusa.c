@@ -7,10 +7,10 @@
 // Every parameter is an integer or a pointer and there are at most 11, so one signature passes
 // them all on. A callee ignores the words that it does not take.
 #define WORDS long a, long b, long c, long d, long e, long f, long g, long h, long i, long j, long k
-#define FORWARD(name)                                 \
-    int mu##name(WORDS) {                             \
-        static int (*target)(WORDS);                  \
-        if (!target) target = find("cu" #name);       \
+#define FORWARD(name)                                   \
+    int mu##name(WORDS) {                               \
+        static int (*target)(WORDS);                    \
+        if (!target) target = find("cu" #name);         \
         return target(a, b, c, d, e, f, g, h, i, j, k); \
     }
 
