@@ -5,7 +5,9 @@
 
 #define ITEMS_M (BM / TM)
 #define ITEMS_N (BN / TN)
-#define ITEMS (ITEMS_M * ITEMS_N)
+// A small problem gets more work items by having TEAMS of them share out each step's terms.
+#define TEAM (ITEMS_M * ITEMS_N)
+#define ITEMS (TEAMS * TEAM)
 // The quads in one row of a local tile. One is padding, to spread a column over the banks.
 #define PITCH(width) ((width) / 4 + 1)
 // The quads of a tile that each work item carries.
@@ -80,9 +82,10 @@ INLINE void stage(__local float4 *tile, const float4 *quads, int width, bool alo
 
 // A work item's rows and columns come in runs of four, so that neighbours read neighbouring quads.
 INLINE void accumulate(float4 sums[TM][TN / 4], __local const float4 *a_tile,
-                       __local const float4 *b_tile) {
+                       __local const float4 *b_tile, int team) {
 #pragma unroll
-    for (int l = 0; l < BK; l++) {
+    for (int step = 0; step < BK; step += TEAMS) {
+        const int l = step + team;
 #pragma unroll
         for (int i = 0; i < TM; i += 4) {
 #pragma unroll
@@ -97,6 +100,27 @@ INLINE void accumulate(float4 sums[TM][TN / 4], __local const float4 *a_tile,
         }
     }
 }
+
+// Adds the other teams' sums to those of team 0. They pass through the tiles of B, now unused.
+INLINE void gather(float4 sums[TM][TN / 4], __local float4 *scratch, int team, int member) {
+    enum { QUADS = TM * TN / 4 };
+    barrier(CLK_LOCAL_MEM_FENCE);
+    if (team > 0) {
+#pragma unroll
+        for (int q = 0; q < QUADS; q++)
+            scratch[((team - 1) * QUADS + q) * TEAM + member] = sums[q % TM][q / TM];
+    }
+    barrier(CLK_LOCAL_MEM_FENCE);
+    if (team == 0) {
+#pragma unroll
+        for (int q = 0; q < (TEAMS - 1) * QUADS; q++)
+            sums[q % TM][q % QUADS / TM] += scratch[q * TEAM + member];
+    }
+}
+
+#if (TEAMS - 1) * BM * BN / 4 > 2 * BK * PITCH(BN)
+#error "The teams' sums do not fit in the tiles of B."
+#endif
 
 // Single stores leave the compiler free to choose the sums' registers, and so their banks.
 INLINE void store(__global float *c, int m, int n, int row, int col, float4 quad) {
@@ -115,9 +139,10 @@ void multiply(__global const float *restrict a, __global const float *restrict b
               __global float *restrict c, int m, int n, int k, int depth) {
     __local float4 a_tiles[2][BK * PITCH(BM)], b_tiles[2][BK * PITCH(BN)];
     const uint tile = get_group_id(0), tiles_n = (n - 1) / BN + 1, item = get_local_id(0);
+    const uint team = TEAMS > 1 ? item / TEAM : 0, member = item - team * TEAM;
     const int row0 = tile / tiles_n * BM, col0 = tile % tiles_n * BN, k0 = get_group_id(1) * depth;
     // Items zigzag over pairs of rows, so that four neighbours read two quads of A and two of B.
-    const int x = item / 2 % ITEMS_N, y = item / (2 * ITEMS_N) * 2 + item % 2;
+    const int x = member / 2 % ITEMS_N, y = member / (2 * ITEMS_N) * 2 + member % 2;
 
     Panel a_panel = panel_of(a, m, k, row0, k0, BM, A_ALONG_K);
     Panel b_panel = panel_of(b, n, k, col0, k0, BN, B_ALONG_K);
@@ -133,8 +158,10 @@ void multiply(__global const float *restrict a, __global const float *restrict b
         terms -= BK;
         fetch(a_quads, &a_panel, terms, BM, A_ALONG_K);
         fetch(b_quads, &b_panel, terms, BN, B_ALONG_K);
-        accumulate(sums, a_tiles[side] + y, b_tiles[side] + x);
+        accumulate(sums, a_tiles[side] + y, b_tiles[side] + x, team);
     }
+    if (TEAMS > 1) gather(sums, (__local float4 *)b_tiles, team, member);
+    if (team > 0) return;
 
     c += get_group_id(1) * m * n;
 #pragma unroll

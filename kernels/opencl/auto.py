@@ -28,17 +28,18 @@ def cdiv(size: int, step: int) -> int:
 
 
 class Tile(NamedTuple):
-    """The macros of the source: a work group's part of C, its step along k, and an item's part."""
+    """How a work group is laid out. The fields are the macros of the source."""
 
     BM: int
     BN: int
     BK: int
     TM: int
     TN: int
+    TEAMS: int = 1
 
     @property
     def items(self) -> int:
-        return self.BM // self.TM * self.BN // self.TN
+        return self.BM // self.TM * self.BN // self.TN * self.TEAMS
 
     def groups(self, m: int, n: int) -> int:
         return cdiv(m, self.BM) * cdiv(n, self.BN)
@@ -52,10 +53,13 @@ LARGE = Tile(128, 128, 8, 8, 8)
 MEDIUM = Tile(64, 64, 16, 8, 4)
 WIDE = Tile(16, 64, 16, 4, 4)
 TALL = Tile(64, 16, 16, 4, 4)
+SMALL = Tile(16, 32, 32, 4, 4, TEAMS=4)
 
 
 def choose_tile(device: Device, m: int, n: int, k: int) -> Tile:
     units = device.max_compute_units
+    if WIDE.groups(m, n) <= units and m * n * k <= units * SMALL_WORK:
+        return SMALL
     if min(m, n) <= 32 or m * n * k <= units * SMALL_WORK:
         return TALL if n <= 32 < m else WIDE
     # A CPU has too few registers for the large tile's sums.
@@ -70,7 +74,7 @@ def choose_depth(device: Device, tile: Tile, m: int, n: int, k: int) -> int:
     room = device.max_compute_units * ITEMS_PER_UNIT // (tile.groups(m, n) * tile.items)
     slices = max(1, min(room, k // MIN_DEPTH))
     depth = cdiv(k, slices * tile.BK) * tile.BK
-    return depth if k - depth > LAUNCH_IN_TERMS else k
+    return depth if k - depth > LAUNCH_IN_TERMS * tile.TEAMS else k
 
 
 def matmul(a: Array, b: Array, out: Array) -> None:
