@@ -4,6 +4,7 @@ That is the cure for the triple loop on a CPU. A GPU is left nearly idle by only
 """
 
 # gpumm: dtype = float32
+# gpumm: layout = nn
 
 from pathlib import Path
 
