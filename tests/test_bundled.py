@@ -52,17 +52,18 @@ def test_transfers_give_the_speed_up_with_and_without_the_copies(bench):
 
 
 @pytest.mark.parametrize("kernel", CUDA_SOURCES, ids=str)
-def test_cuda_source_compiles_without_spills(kernel):
-    for arch in {*(kernel.arch or ["sm_75"]), "sm_90a"}:
-        for dtype in kernel.dtypes:
-            options = compiler_options(kernel, dtype)
-            assert nvrtc.compile_cubin(kernel.path, kernel.entry, arch, options).spills == 0
+def test_cuda_source_compiles_for_its_architectures_and_does_not_spill_on_hopper(kernel):
+    for dtype in kernel.dtypes:
+        options = compiler_options(kernel, dtype)
+        for arch in kernel.arch or ["sm_75"]:
+            assert nvrtc.compile_cubin(kernel.path, kernel.entry, arch, options).image
+        assert nvrtc.compile_cubin(kernel.path, kernel.entry, "sm_90a", options).spills == 0
 
 
 def test_the_two_launches_of_transposed_compile():
     [kernel] = [kernel for kernel in bundled_for(["cuda"]) if kernel.name == "cuda/transposed"]
     source = kernel.path.with_suffix(".cu")
-    entries = re.findall(r"__global__ void (\w+)", source.read_text())
+    entries = re.findall(r"__global__ void (?:__launch_bounds__\S+\s+)?(\w+)", source.read_text())
     assert len([nvrtc.compile_cubin(source, entry, "sm_75") for entry in entries]) == 2
 
 

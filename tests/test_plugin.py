@@ -169,7 +169,7 @@ def test_fixtures_follow_the_options_and_can_be_overridden(bench, write):
             assert (result.kernel, result.shape) == (gpu_kernel.name, "20x20x20")
 
         @pytest.mark.parametrize("gpu_kernel", [twice, numpy.matmul, "cpu/loops"])
-        @pytest.mark.parametrize("gpu_shape, gpu_dtype", [(Shape(3, 4, 5), "int32"), (7, "float64")])
+        @pytest.mark.parametrize("gpu_shape,gpu_dtype", [(Shape(3, 4, 5), "int32"), (7, "float64")])
         def test_overrides(gpu_bench, gpu_kernel):
             gpu_bench(gpu_kernel)
         """,

@@ -178,6 +178,10 @@ class Backend(ABC):
         """Gathers the facts about whatever a Python launcher compiles or launches in the block."""
         yield {}
 
+    def processor_seconds(self) -> float:
+        """On a CPU, a clock that runs only while a core works for the kernel. Elsewhere 0."""
+        return 0.0
+
     def conditions(self) -> dict[str, Any]:
         """Clocks and throttling at this moment, where the driver tells."""
         return nvml.conditions(self.device.uid)

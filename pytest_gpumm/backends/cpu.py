@@ -81,6 +81,9 @@ class Cpu(Backend):
     def flush_cache(self) -> None:
         np.add(self._evictor, 1, out=self._evictor)  # A plain fill may bypass the caches.
 
+    def processor_seconds(self) -> float:
+        return time.thread_time()  # The threads of a BLAS spin between calls, so they do not count.
+
     def free_memory(self) -> int:
         return psutil.virtual_memory().available
 

@@ -192,6 +192,9 @@ class OpenCL(Backend):
     def free_memory(self) -> int:
         return self.device.memory if self.device.is_gpu else psutil.virtual_memory().available
 
+    def processor_seconds(self) -> float:
+        return 0.0 if self.device.is_gpu else time.process_time() - time.thread_time()
+
     def release_memory(self) -> None:
         opencl_launch.release_workspaces()
         if self.xp is not np:

@@ -53,4 +53,4 @@ def _timing(entry: Mapping[str, Any]) -> Timing:
     median, iqr = float(stats["median"]), float(stats.get("iqr", 0))
     if not (0 < median < math.inf and 0 <= iqr < math.inf):
         raise ValueError(f"{entry['fullname']} has a median of {median} and an IQR of {iqr}")
-    return Timing(median, iqr / median, min(median, float(stats.get("min", median))), info)
+    return Timing(median, iqr / median, info)

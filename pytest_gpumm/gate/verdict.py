@@ -10,6 +10,9 @@ from ..model import Effort, Verdict
 
 # Between processes, the time of the shortest kernel moves by this much and no commit is to blame.
 PROCESS_SECONDS = 1e-6
+# And on a shared CPU, the processor time of the same work moves by up to this factor.
+PROCESSOR_NOISE = 1.45
+MOSTLY_WAITING = 0.1  # Busy cores below which a call's time is not spent computing.
 
 
 @dataclass(frozen=True)
@@ -18,12 +21,11 @@ class Timing:
 
     median: float
     spread: float
-    fastest: float
     info: Mapping[str, Any]
 
     @classmethod
     def of(cls, samples: Sequence[float], info: Mapping[str, Any]) -> "Timing":
-        return cls(median(samples), stats.spread(samples), min(samples), info)
+        return cls(median(samples), stats.spread(samples), info)
 
 
 def paired_effort(threshold: float) -> Effort:
@@ -45,11 +47,14 @@ def judge_stored(new: Timing, old: Timing, threshold: float, against: str) -> Ve
     """For timings from two processes.
 
     The samples of one process share its memory placement, its clocks and its neighbours, so their
-    number says nothing about the next process. The noise is their spread, not its square-root part.
+    number says nothing about the next process. So the noise is their whole spread.
     """
     change = new.median / old.median - 1
     noise = (1 + change) * (new.spread + old.spread) / 2
     low, high = change - noise, change + noise
+    if (work := _processor_ratio(new, old)) is not None:
+        low = min(change, work / PROCESSOR_NOISE - 1)
+        high = max(change, work * PROCESSOR_NOISE - 1)
     status = _status(change, low, high, threshold)
     if abs(new.median - old.median) <= PROCESS_SECONDS:
         status = "same"
@@ -67,6 +72,17 @@ def confirm(first: Verdict, second: Verdict) -> Verdict:
 def worst(verdicts: Sequence[Verdict]) -> str:
     order = ("slower", "noisy", "same", "faster", "new")
     return min((verdict.status for verdict in verdicts), key=order.index)
+
+
+def _processor_ratio(new: Timing, old: Timing) -> float | None:
+    """On a CPU, other processes can make a whole run take several times as long, and steadily so.
+
+    They hardly change the time for which cores worked on it, so that bounds the true change.
+    """
+    cores = [timing.info.get("busy_cores") for timing in (new, old)]
+    if not all(isinstance(busy, float | int) and busy > MOSTLY_WAITING for busy in cores):
+        return None
+    return new.median * new.info["busy_cores"] / (old.median * old.info["busy_cores"])
 
 
 def _status(

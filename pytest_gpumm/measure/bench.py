@@ -139,10 +139,13 @@ def _speed(
         return contender.setting.problem.work / median(timed[contender])
 
     unit, per = ("tflops", 1e12) if case.problem.operation.sums else ("gbps", 1e9)
-    return {
+    samples = timed[kernel]
+    cores = median(kernel.processor_times[-len(samples) :]) / median(samples)
+    is_own = not case.device.is_gpu and case.cache == "warm"  # A flush keeps cores busy as well.
+    return ({"busy_cores": max(cores, 0)} if is_own else {}) | {
         unit: rate(kernel) / per,
         "vendor_ratio": 1.0 if case.is_vendor else rate(kernel) / rate(vendor) if vendor else None,
-        "spread": stats.spread(timed[kernel]),
+        "spread": stats.spread(samples),
         "timer": kernel.backend.timer if kernel.is_held else PLAIN_TIMER,
     }
 

@@ -29,6 +29,7 @@ class Contender:
         self.call = loaded.bind(1, 0)
         self.error = 0.0  # The largest share of the tolerance that it has used.
         self.facts: dict[str, Any] = {}
+        self.processor_times: list[float] = []  # One for each call of `time`.
         self._returned: Any = None
         self._expired_holds = 0
         self._has_run = False
@@ -81,8 +82,10 @@ class Contender:
                 self._returned = self.call()
 
         with self.running():
+            start = self.backend.processor_seconds()
             while (seconds := self.backend.time(work, prelude, self.is_held)) is None:
                 self._expired_holds += 1
+            self.processor_times.append((self.backend.processor_seconds() - start) / calls)
         return max(seconds / calls, 1e-9)
 
     def verify_last_timed(self) -> None:

@@ -111,7 +111,7 @@ class Worker:
         return f"the worker died of {_signal_name(-status)} while {phase.doing}.{hint}"
 
 
-_STRAY = "\n  That is usually an index out of range. --gpu-sanitize finds the line."
+_STRAY = "\n  That is usually an index out of range. On CUDA and OpenCL, --gpu-sanitize finds it."
 _SIGNAL_HINTS: dict[int, str] = {
     signal.SIGSEGV: _STRAY,
     signal.SIGBUS: _STRAY,

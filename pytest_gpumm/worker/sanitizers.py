@@ -4,6 +4,7 @@ import os
 import re
 import shutil
 from collections.abc import Sequence
+from itertools import takewhile
 from pathlib import Path
 
 from ..backends import BACKENDS
@@ -59,9 +60,11 @@ def findings(log: Path) -> str:
     """The first fault in the log, if there is one. Both tools exit with 0 either way."""
     text = log.read_text(errors="replace") if log.exists() else ""
     lines = [re.sub(r"^=========( |$)", "", line).rstrip() for line in text.splitlines()]
-    reports = "\n".join(line for line in lines if not _CHATTER.match(line)).strip()
-    first = [line.replace("\t", "  ") for line in reports.split("\n\n")[0].splitlines()]
-    return "\n  ".join(line for line in first[:FIRST_LINES] if not _LLVM_CODE.match(line))
+    lines = [line for line in lines if line.strip() and not _CHATTER.match(line)]
+    # A report's first line starts at the margin, and the rest of it is indented.
+    first = [*lines[:1], *takewhile(lambda line: line[0].isspace(), lines[1:])]
+    kept = [line.strip() for line in first if not _LLVM_CODE.match(line)]
+    return "\n  ".join(kept[:FIRST_LINES])
 
 
 _CHATTER = re.compile(r"COMPUTE-SANITIZER|(ERROR|RACECHECK) SUMMARY")
