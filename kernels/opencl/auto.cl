@@ -137,7 +137,7 @@ INLINE void store(__global float *c, int m, int n, int row, int col, float4 quad
 __kernel __attribute__((reqd_work_group_size(ITEMS, 1, 1)))
 void multiply(__global const float *restrict a, __global const float *restrict b,
               __global float *restrict c, int m, int n, int k, int depth) {
-    __local float4 a_tiles[2][BK * PITCH(BM)], b_tiles[2][BK * PITCH(BN)];
+    __local float4 a_tiles[2 * BK * PITCH(BM)], b_tiles[2 * BK * PITCH(BN)];
     const uint tile = get_group_id(0), tiles_n = (n - 1) / BN + 1, item = get_local_id(0);
     const uint team = TEAMS > 1 ? item / TEAM : 0, member = item - team * TEAM;
     const int row0 = tile / tiles_n * BM, col0 = tile % tiles_n * BN, k0 = get_group_id(1) * depth;
@@ -152,15 +152,17 @@ void multiply(__global const float *restrict a, __global const float *restrict b
     fetch(b_quads, &b_panel, terms, BN, B_ALONG_K);
 
     for (int side = 0; terms > 0; side ^= 1) {
-        stage(a_tiles[side], a_quads, BM, A_ALONG_K);
-        stage(b_tiles[side], b_quads, BN, B_ALONG_K);
+        __local float4 *a_tile = a_tiles + side * (BK * PITCH(BM));
+        __local float4 *b_tile = b_tiles + side * (BK * PITCH(BN));
+        stage(a_tile, a_quads, BM, A_ALONG_K);
+        stage(b_tile, b_quads, BN, B_ALONG_K);
         barrier(CLK_LOCAL_MEM_FENCE);
         terms -= BK;
         fetch(a_quads, &a_panel, terms, BM, A_ALONG_K);
         fetch(b_quads, &b_panel, terms, BN, B_ALONG_K);
-        accumulate(sums, a_tiles[side] + y, b_tiles[side] + x, team);
+        accumulate(sums, a_tile + y, b_tile + x, team);
     }
-    if (TEAMS > 1) gather(sums, (__local float4 *)b_tiles, team, member);
+    if (TEAMS > 1) gather(sums, b_tiles, team, member);
     if (team > 0) return;
 
     c += get_group_id(1) * m * n;
