@@ -63,7 +63,9 @@ def test_cuda_source_compiles_for_its_architectures_and_does_not_spill_on_hopper
 def test_the_two_launches_of_transposed_compile():
     [kernel] = [kernel for kernel in bundled_for(["cuda"]) if kernel.name == "cuda/transposed"]
     source = kernel.path.with_suffix(".cu")
-    entries = re.findall(r"__global__ void (?:__launch_bounds__\S+\s+)?(\w+)", source.read_text())
+    entries = re.findall(
+        r"__global__ void (?:__launch_bounds__\(.*\)\s+)?(\w+)", source.read_text()
+    )
     assert len([nvrtc.compile_cubin(source, entry, "sm_75") for entry in entries]) == 2
 
 

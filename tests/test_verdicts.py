@@ -65,7 +65,7 @@ def test_oclgrind_finds_a_race_and_a_stray_read_with_their_lines(bench, samples)
     kernels = f"{samples}/racy/missing_barrier.cl,{samples}/wrong/reads_past_a.cl,opencl/tiled"
     run = bench("--gpu-sanitize", f"--gpu-kernel={kernels}", "--gpu-shape=17x18x35")
     race, stray = run.failures.values()
-    assert race.startswith("wrong result:") and "race" in race and "line 11" in race
+    assert race.startswith("wrong result:") and "race" in race and "line 12" in race
     assert stray.startswith("wrong result: Invalid read") and "line 9" in stray
     assert run.outcomes_of("opencl/tiled") == ["passed"] and not run.entries
 

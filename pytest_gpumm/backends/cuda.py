@@ -5,7 +5,6 @@ told otherwise, and every blocking stream is ordered with it.
 """
 
 import ctypes
-import tempfile
 import uuid
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager, nullcontext
@@ -20,7 +19,7 @@ from cupy.cuda import runtime
 
 from ..compilers import nvcc, nvrtc
 from ..compilers.cubin import Cubin
-from ..errors import CannotRun, CompileError, LaunchError
+from ..errors import CannotRun, CompileError
 from ..model import Device, Kernel
 from . import cuda_launch, nvml
 from .base import (
@@ -37,7 +36,7 @@ from .base import (
     check_type,
 )
 from .cuda_launch import Function
-from .host_function import host_program
+from .host_function import library_program
 from .tensors import as_tensor
 
 
@@ -122,7 +121,8 @@ class Cuda(Backend):
         arch = specific if specific in (*kernel.arch, "sm_90a") else self.device.arch
         options = ["-lineinfo", *options]  # For compute-sanitizer and ncu. It changes no code.
         if kernel.kind == "host":
-            return _host_function(nvcc.compile_library(kernel.path, kernel.entry, arch, options))
+            ctypes.CDLL("libcuda.so.1", ctypes.RTLD_GLOBAL)  # For cuTensorMapEncodeTiled, for one.
+            return library_program(nvcc.compile_library(kernel.path, kernel.entry, arch, options))
         function = Function(compile_kernel(kernel.path, kernel.entry, arch, options))
 
         def bind(launch: Launch) -> Call:
@@ -205,25 +205,6 @@ def compile_kernel(path: Path, entry: str, arch: str, options: Sequence[str]) ->
             return nvcc.compile_cubin(path, entry, arch, options)
         hint = "If the file has host code, put nvcc on the PATH: NVRTC takes device code only."
         raise CompileError(f"{error.args[0]}\n  {hint}") from None
-
-
-def _host_function(compiled: Cubin) -> Program:
-    ctypes.CDLL("libcuda.so.1", ctypes.RTLD_GLOBAL)  # For cuTensorMapEncodeTiled and its like.
-    with tempfile.NamedTemporaryFile(suffix=".so") as file:
-        file.write(compiled.image)
-        file.flush()
-        try:
-            library = ctypes.CDLL(file.name)
-        except OSError as error:
-            raise CompileError(f"{error}\n  Name its library in `// gpumm: flags`.") from None
-    library.gpumm_entry.restype = ctypes.CFUNCTYPE(None)
-    library.gpumm_error.restype = ctypes.c_char_p
-
-    def check() -> None:
-        if error := library.gpumm_error():
-            raise LaunchError(f"the host function left the error: {error.decode()}")
-
-    return host_program(library.gpumm_entry(), compiled.compiler, after=check)
 
 
 def _facts(functions: Collection[Function]) -> dict[str, Any]:

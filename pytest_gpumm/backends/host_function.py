@@ -5,6 +5,8 @@ from typing import Any
 
 import numpy as np
 
+from ..compilers.cubin import Cubin
+from ..errors import CompileError, LaunchError
 from .base import Call, Launch, Program
 
 
@@ -23,6 +25,25 @@ def host_program(function: Any, compiler: str, after: Callable[[], None] | None 
         return call
 
     return Program(bind, facts=lambda: {"compiler": compiler})
+
+
+def library_program(compiled: Cubin) -> Program:
+    """For a shared library that exports `gpumm_entry` and `gpumm_error`."""
+    with tempfile.NamedTemporaryFile(suffix=".so") as file:
+        file.write(compiled.image)
+        file.flush()
+        try:
+            library = ctypes.CDLL(file.name)
+        except OSError as error:
+            raise CompileError(f"{error}\n  Name its library in `// gpumm: flags`.") from None
+    library.gpumm_entry.restype = ctypes.CFUNCTYPE(None)
+    library.gpumm_error.restype = ctypes.c_char_p
+
+    def check() -> None:
+        if error := library.gpumm_error():
+            raise LaunchError(f"the host function left the error: {error.decode()}")
+
+    return host_program(library.gpumm_entry(), compiled.compiler, after=check)
 
 
 def as_ctypes(value: np.generic | np.ndarray) -> Any:

@@ -6,7 +6,6 @@ from . import musa_driver as mu
 mu.load_library("libmusa")  # Most machines have none, and need not import NumPy to learn that.
 
 import ctypes
-import tempfile
 import timeit
 import uuid
 import weakref
@@ -21,10 +20,10 @@ import numpy as np
 
 from ..compilers import mcc
 from ..compilers.cubin import Cubin
-from ..errors import CannotRun, CompileError, Failure, LaunchError, WrongResult
+from ..errors import CannotRun, Failure, WrongResult
 from ..model import Device, Kernel
 from .base import HOLD_SECONDS, Backend, Call, Hold, Launch, Limits, Matrix, Program, Span
-from .host_function import host_program
+from .host_function import library_program
 
 LARGER_THAN_CACHES = 256 << 20  # For a driver that does not tell the size of L2.
 CALIBRATION_SECONDS = 0.002
@@ -103,7 +102,7 @@ class Musa(Backend):
         assert kernel.path
         source = (kernel.path, kernel.entry, self.device.arch, options)
         if kernel.kind == "host":
-            return _host_function(mcc.compile_library(*source))
+            return library_program(mcc.compile_library(*source))
         function = Function(mcc.compile_kernel(*source), self._card)
         return Program(function.bind, function.limits, function.facts)
 
@@ -235,24 +234,6 @@ class Spinner:
 
 def queue_copy(target: int, source: int, nbytes: int) -> None:
     mu.driver().call("muMemcpyDtoDAsync_v2", target, source, nbytes, mu.STREAM)
-
-
-def _host_function(compiled: Cubin) -> Program:
-    with tempfile.NamedTemporaryFile(suffix=".so") as file:
-        file.write(compiled.image)
-        file.flush()
-        try:
-            library = ctypes.CDLL(file.name)
-        except OSError as error:
-            raise CompileError(f"{error}\n  Name its library in `// gpumm: flags`.") from None
-    library.gpumm_entry.restype = ctypes.CFUNCTYPE(None)
-    library.gpumm_error.restype = ctypes.c_char_p
-
-    def check() -> None:
-        if error := library.gpumm_error():
-            raise LaunchError(f"the host function left the error: {error.decode()}")
-
-    return host_program(library.gpumm_entry(), compiled.compiler, after=check)
 
 
 def _describe(index: int) -> Device:

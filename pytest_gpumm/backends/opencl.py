@@ -51,6 +51,7 @@ class OpenCL(Backend):
             queue = cl.CommandQueue(context, properties=profiling)
             self.xp = _array_library(device)
         self.queue, self._context, self._device = queue, queue.context, queue.device
+        self._staging = np.empty(0, np.uint8)
 
     @staticmethod
     def discover() -> list[Device]:
@@ -84,6 +85,19 @@ class OpenCL(Backend):
 
     def download(self, span: Span, host: np.ndarray) -> None:
         cl.enqueue_copy(self.queue, host, span.buffer, src_offset=span.offset)
+
+    def write(self, span: Span, data: Array) -> None:
+        if not isinstance(data, np.ndarray):
+            data = data.reshape(-1).view(np.uint8).get(out=self._pinned(span.nbytes))
+        self.upload(span, data)
+
+    def read(self, span: Span, xp: ModuleType) -> Array:
+        if xp is np:
+            return super().read(span, xp)
+        self.download(span, host := self._pinned(span.nbytes))
+        data = xp.empty(span.nbytes, np.uint8)
+        data.data.copy_from_host(host.ctypes.data, span.nbytes)
+        return data
 
     def copy(self, target: Span, source: Span) -> None:
         cl.enqueue_copy(
@@ -199,6 +213,12 @@ class OpenCL(Backend):
         opencl_launch.release_workspaces()
         if self.xp is not np:
             self.xp.get_default_memory_pool().free_all_blocks()
+
+    def _pinned(self, nbytes: int) -> np.ndarray:
+        """Data between CuPy and OpenCL goes through the host. New pages would be far slower."""
+        if self._staging.size < nbytes:
+            self._staging = np.frombuffer(self.xp.cuda.alloc_pinned_memory(nbytes), np.uint8)
+        return self._staging[:nbytes]
 
     def _wait_until_compiled(self, event: cl.Event) -> None:
         """PoCL makes machine code on a kernel's first launch. That is not the kernel's time."""

@@ -63,9 +63,9 @@ def findings(log: Path) -> str:
     lines = [line for line in lines if line.strip() and not _CHATTER.match(line)]
     # A report's first line starts at the margin, and the rest of it is indented.
     first = [*lines[:1], *takewhile(lambda line: line[0].isspace(), lines[1:])]
-    kept = [line.strip() for line in first if not _LLVM_CODE.match(line)]
+    kept = [line.strip() for line in first if not _NOT_SOURCE.match(line)]
     return "\n  ".join(kept[:FIRST_LINES])
 
 
 _CHATTER = re.compile(r"COMPUTE-SANITIZER|(ERROR|RACECHECK) SUMMARY")
-_LLVM_CODE = re.compile(r"\s*(%[\w.]+ = |store |call |tail call )")
+_NOT_SOURCE = re.compile(r"\s*(%[\w.]+ = |store |call |tail call |\(source not available)")
