@@ -1,5 +1,7 @@
 """Calling a C or C++ function, which computes or launches for itself."""
 
+import ctypes
+import tempfile
 from collections.abc import Callable
 from typing import Any
 

@@ -63,11 +63,14 @@ class Plan:
         )
 
     def suite_kernels(self) -> list[Kernel]:
-        """Every bundled kernel that suits the operations, with each back end's vendor first."""
+        """Every bundled kernel that suits the operations, with each back end's vendor first.
+
+        Copies serve every type, so they join only the problems that `with_peers` finds.
+        """
         found = catalog.bundled_for([device.backend for device in self.devices])
         vendors = [row.vendor for row in BACKENDS.values()]
-        ordered = sorted(found, key=lambda k: k.name not in vendors and "copy" not in k.ops)
-        return self.narrow(ordered)
+        kernels = [kernel for kernel in found if "copy" not in kernel.ops]
+        return self.narrow(sorted(kernels, key=lambda kernel: kernel.name not in vendors))
 
     def narrow(self, kernels: Sequence[Kernel]) -> list[Kernel]:
         """Of kernels that were not named one by one, those for the operations of the run."""
