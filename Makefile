@@ -6,6 +6,7 @@ VENV ?= .venv
 CUDA := $(shell nvidia-smi 2>/dev/null | sed -n 's/.*CUDA[A-Z ]* Version: *\([0-9]*\).*/\1/p')
 CUDA_EXTRA := $(if $(CUDA),$(if $(filter 12,$(CUDA)),cuda12,cuda13))
 OPENCL_EXTRA := $(if $(wildcard /etc/OpenCL/vendors/*.icd),opencl,pocl)
+TEST_EXTRA := $(if $(filter 12,$(CUDA)),test,dev)
 comma := ,
 
 .PHONY: bench test lint venv
@@ -27,9 +28,8 @@ $(VENV)/.bench: pyproject.toml | $(VENV)/bin/pip
 	$(VENV)/bin/pip install --quiet -e '.[history,$(OPENCL_EXTRA)$(CUDA_EXTRA:%=$(comma)%)]'
 	touch $@
 
-# NVRTC compiles without a GPU, so the tests get it everywhere.
 $(VENV)/.dev: pyproject.toml | $(VENV)/bin/pip
-	$(VENV)/bin/pip install --quiet -e '.[dev,$(or $(CUDA_EXTRA),cuda13)]'
+	$(VENV)/bin/pip install --quiet -e '.[$(TEST_EXTRA)$(CUDA_EXTRA:%=$(comma)%)]'
 	touch $@
 
 $(VENV)/bin/pip:

@@ -3,6 +3,8 @@
 import difflib
 from collections.abc import Iterable
 
+STRAY_ACCESS = "That is usually an index out of range. On CUDA and OpenCL, --gpu-sanitize finds it."
+
 
 class BadInput(ValueError):
     """An option, a file or a device is not usable. The run ends with exit code 4."""
@@ -17,6 +19,7 @@ class Failure(Exception):
 
     prefix = ""
     role = "kernel"  # Whose fault it is; see `deadline.Phase`.
+    is_misplaced = False  # It looks as if threads had worked on the wrong elements, or on none.
 
     def __str__(self) -> str:
         return f"{self.prefix}: {self.args[0]}"
@@ -28,6 +31,14 @@ class WrongResult(Failure):
 
 class StrayWrite(WrongResult):
     """Memory outside C was changed, so nothing else in that process can be trusted."""
+
+    is_misplaced = True
+
+
+class Misplaced(WrongResult):
+    """Wrong on the simplest inputs, for no reason that the values show."""
+
+    is_misplaced = True
 
 
 class Slower(Failure):
@@ -44,6 +55,7 @@ class LaunchError(Failure):
 
 class Crashed(Failure):
     prefix = "crashed"
+    is_misplaced = True
 
 
 class Timeout(Failure):

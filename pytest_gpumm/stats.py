@@ -24,12 +24,15 @@ def uncertainty(values: Sequence[float]) -> float:
     return (high - low) / 2 / median(values)
 
 
+def quartiles(values: Sequence[float]) -> tuple[float, float]:
+    first, _, third = quantiles(values, n=4, method="inclusive")
+    return first, third
+
+
 def spread(values: Sequence[float]) -> float:
     """The interquartile range, as a fraction of the median."""
-    if len(values) < 2:
-        return 0.0
-    first, middle, third = quantiles(values, n=4, method="inclusive")
-    return (third - first) / middle
+    first, third = quartiles(values)
+    return (third - first) / median(values)
 
 
 def ratios(new: Sequence[float], old: Sequence[float]) -> list[float]:

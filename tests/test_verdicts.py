@@ -190,3 +190,38 @@ def test_a_transpose_that_is_right_only_for_squares_fails(bench, write):
     assert run.outcomes_of("mine.cl") == ["passed", "failed"]
     [info] = run.infos("mine.cl")
     assert info["gbps"] > 0 and info["vendor_ratio"] > 0 and run.infos("opencl/copy")
+
+
+@pytest.mark.parametrize(
+    ("indices", "lines"),
+    [
+        (
+            "int row = get_global_id(0), col = get_global_id(1);",
+            ["block = 16, 16", "grid = cdiv(m, 16), cdiv(n, 16)"],
+        ),
+        (
+            "int row = get_global_id(0) / n, col = get_global_id(0) % n;",
+            ["block = 256", "grid = cdiv(m * n, 256)"],
+        ),
+        (
+            "const int T = 32; int col = get_group_id(0) * T + get_local_id(0),"
+            " row = get_group_id(1) * T + get_local_id(1);",
+            ["block = 32, 32", "grid = cdiv(n, 32), cdiv(m, 32)"],
+        ),
+    ],
+    ids=["x_along_rows", "one_dimension", "tiles_of_32"],
+)
+def test_a_geometry_that_does_not_suit_gets_the_lines_to_add(bench, write, samples, indices, lines):
+    plain = (samples / "right/plain.cl").read_text()
+    write("mine.cl", plain.replace("int col = get_global_id(0), row = get_global_id(1);", indices))
+    run = bench(OPENCL, "--gpu-kernel=mine.cl", "--gpu-shape=67x45x131", "--benchmark-disable")
+    [message] = run.failures.values()
+    assert "does not suit it" in message
+    assert all(f"// gpumm: {line}\n" in message for line in lines)
+
+
+def test_nvidias_opencl_messages_get_the_users_file_and_line():
+    from pytest_gpumm.backends.opencl_launch import _compiler_messages
+
+    log = "clBuildProgram failed: BUILD_PROGRAM_FAILURE\n\n<kernel>:8:67: error: undeclared"
+    assert _compiler_messages(log, "mine.cl") == "mine.cl:7:67: error: undeclared"

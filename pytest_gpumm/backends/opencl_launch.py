@@ -67,11 +67,13 @@ def _build(context: cl.Context, path: Path, options: tuple[str, ...]) -> cl.Prog
             warnings.simplefilter("ignore", cl.CompilerWarning)
             return cl.Program(context, source).build(include_options(path, options))
     except cl.Error as error:
-        raise CompileError(_compiler_messages(str(error))) from None
+        raise CompileError(_compiler_messages(str(error), path)) from None
 
 
-def _compiler_messages(text: str) -> str:
+def _compiler_messages(text: str, path: Path) -> str:
     """PyOpenCL wraps the log in lines about itself."""
+    # NVIDIA's compiler ignores our #line, and counts it as a line.
+    text = re.sub(r"<kernel>:(\d+)", lambda found: f"{path}:{int(found[1]) - 1}", text)
     wrapping = re.compile(
         r"clBuildProgram failed|Build on <|\(options: |\(source saved as|Device .* failed"
     )

@@ -33,7 +33,7 @@ def choose_devices(names: Sequence[str], found: Found) -> list[Device]:
 
 def named(name: str, found: Found) -> list[Device]:
     backend = backend_of(name)
-    devices = found.get(backend, "--gpu-device leaves it out")
+    devices = found[backend]
     if isinstance(devices, str):
         raise BadInput(f"the device {name} is missing: {devices}.{_offer(found)}")
     if name == backend:

@@ -7,6 +7,8 @@ from collections.abc import Sequence
 from functools import cache
 from pathlib import Path
 
+from cuda import pathfinder
+
 from ..errors import CannotRun, CompileError
 from .cubin import Cubin, remembered
 from .process import include_options, run_compiler, scratch_copy
@@ -25,7 +27,8 @@ extern "C" const char *gpumm_error() {{
 def find() -> str | None:
     homes = (os.environ.get("CUDA_HOME"), os.environ.get("CUDA_PATH"), "/usr/local/cuda")
     folders = os.pathsep.join(f"{home}/bin" for home in homes if home)
-    return shutil.which("nvcc") or shutil.which("nvcc", path=folders)
+    found = shutil.which("nvcc") or shutil.which("nvcc", path=folders)
+    return found or pathfinder.find_nvidia_binary_utility("nvcc")  # It looks in NVIDIA's wheels.
 
 
 @cache
@@ -64,10 +67,13 @@ def compile_library(path: Path, entry: str, arch: str, options: Sequence[str] = 
 def _run(path: Path, source: Path, output: Path, arch: str, options: Sequence[str]) -> str:
     # With -arch=sm_90a there would also be a plain sm_90 pass, which rejects wgmma.
     target = f"-gencode=arch={arch.replace('sm', 'compute')},code={arch}"
-    return run_compiler([_nvcc(), target, *include_options(path, options), source, "-o", output])
+    libraries = f"-L{Path(_nvcc()).parent.parent}/lib"  # A wheel's nvcc looks only in lib64.
+    return run_compiler(
+        [_nvcc(), target, libraries, *include_options(path, options), source, "-o", output]
+    )
 
 
 def _nvcc() -> str:
     if nvcc := find():
         return nvcc
-    raise CannotRun("nvcc is not on the PATH or under CUDA_HOME: install the CUDA toolkit")
+    raise CannotRun("nvcc is not on the PATH: install the CUDA toolkit, or nvidia-cuda-nvcc")

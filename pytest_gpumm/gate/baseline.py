@@ -50,7 +50,12 @@ def read_baseline(path: Path, name: str) -> Baseline:
 
 def _timing(entry: Mapping[str, Any]) -> Timing:
     stats, info = entry["stats"], dict(entry.get("extra_info") or {})
-    median, iqr = float(stats["median"]), float(stats.get("iqr", 0))
-    if not (0 < median < math.inf and 0 <= iqr < math.inf):
-        raise ValueError(f"{entry['fullname']} has a median of {median} and an IQR of {iqr}")
-    return Timing(median, iqr / median, info)
+    median = float(stats["median"])
+    first, third = float(stats.get("q1", median)), float(stats.get("q3", median))
+    if not all(0 < time < math.inf for time in (first, median, third)):
+        raise ValueError(f"{entry['fullname']} has a median of {median}, from {first} to {third}")
+    # The median is what counts, also in a file in which somebody has edited only that.
+    width = abs(third - first) / max(first, third)
+    if not first <= median <= third:
+        first, third = median * (1 - width / 2), median * (1 + width / 2)
+    return Timing(median, (first, third), info)

@@ -20,12 +20,12 @@ class Timing:
     """What pytest-benchmark keeps of a case even when it drops the samples."""
 
     median: float
-    spread: float
+    quartiles: tuple[float, float]
     info: Mapping[str, Any]
 
     @classmethod
     def of(cls, samples: Sequence[float], info: Mapping[str, Any]) -> "Timing":
-        return cls(median(samples), stats.spread(samples), info)
+        return cls(median(samples), stats.quartiles(samples), info)
 
 
 def paired_effort(threshold: float) -> Effort:
@@ -47,11 +47,10 @@ def judge_stored(new: Timing, old: Timing, threshold: float, against: str) -> Ve
     """For timings from two processes.
 
     The samples of one process share its memory placement, its clocks and its neighbours, so their
-    number says nothing about the next process. So the noise is their whole spread.
+    number says nothing about the next process. So the quartiles must not overlap.
     """
     change = new.median / old.median - 1
-    noise = (1 + change) * (new.spread + old.spread) / 2
-    low, high = change - noise, change + noise
+    low, high = new.quartiles[0] / old.quartiles[1] - 1, new.quartiles[1] / old.quartiles[0] - 1
     if (work := _processor_ratio(new, old)) is not None:
         low = min(change, work / PROCESSOR_NOISE - 1)
         high = max(change, work * PROCESSOR_NOISE - 1)

@@ -8,11 +8,11 @@ import numpy as np
 
 from ..backends.base import Backend, Call, Launch, Limits, Matrix, Program
 from ..catalog.expressions import evaluate, names
-from ..errors import BadInput, CannotRun, CompileError, LaunchError
+from ..catalog.geometry import geometry
+from ..errors import CannotRun, CompileError, LaunchError
 from ..model import Argument, Kernel, Problem
 from .loaded import Loaded
 
-DEFAULT_BLOCK = (16, 16)
 C_TYPES = {"float32": "float", "float64": "double", "int32": "int", "float16": "half"}
 C_TYPES["bfloat16"] = "__nv_bfloat16"
 
@@ -54,7 +54,7 @@ def load_compiled(
             f"the parameters of {kernel.entry} could not be read. Write them plainly."
         )
     sizes = names(kernel, problem)
-    grid, block, shared = _geometry(kernel, problem, sizes) if program.limits else ((), (), 0)
+    grid, block, shared = geometry(kernel, problem)
     if program.limits and (excess := _beyond(program.limits, grid, block, shared)):
         # Our own kernels are right to stop at the device's limits. A user would want to know.
         raise CannotRun(excess) if kernel.bundled else LaunchError(f"{excess}.\n  {_HOW_TO_FIT}")
@@ -65,31 +65,12 @@ def load_compiled(
         arguments = (_value(argument, problem, values, sizes) for argument in kernel.arguments)
         return program.bind(Launch(grid, block, shared, tuple(arguments)))
 
-    advice = _advice(kernel, problem, grid, block) if program.limits else ""
-    return Loaded(bind, facts=program.facts, advice=advice)
+    return Loaded(bind, facts=program.facts)
 
 
 _HOW_TO_FIT = (
     "Change `block`, `grid` or `shared` in the header, or skip such shapes with `requires`."
 )
-
-
-def _geometry(
-    kernel: Kernel, problem: Problem, sizes: Mapping[str, int]
-) -> tuple[tuple[int, ...], tuple[int, ...], int]:
-    try:
-        block = tuple(evaluate(size, sizes) for size in kernel.block) or DEFAULT_BLOCK
-        grid = tuple(evaluate(size, sizes) for size in kernel.grid)
-        shared = evaluate(kernel.shared, sizes)
-    except BadInput as error:
-        raise LaunchError(str(error)) from None
-    if min((*block, *grid)) < 1 or shared < 0:
-        raise LaunchError(
-            f"block {block}, grid {grid or 'default'} and shared {shared} at {problem.shape}: "
-            "sizes must be positive.\n  cdiv(a, b) divides and rounds up."
-        )
-    across, down = (*block, 1)[:2]
-    return grid or (-(-problem.shape.n // across), -(-problem.shape.m // down)), block, shared
 
 
 def _beyond(limits: Limits, grid: tuple[int, ...], block: tuple[int, ...], shared: int) -> str:
@@ -126,16 +107,3 @@ def _value(
         raise LaunchError(f"{argument.value} = {value} does not fit its {scalar} parameter")
     typed = scalar.type(value)
     return typed.view(np.uint16) if scalar.name == "bfloat16" else typed
-
-
-def _advice(kernel: Kernel, problem: Problem, grid: tuple[int, ...], block: tuple[int, ...]) -> str:
-    launch = f"{grid} blocks of {block} for m={problem.shape.m}, n={problem.shape.n}"
-    if kernel.grid:
-        return f"Does the grid round up, and suit the indices? It is {launch}."
-    across, down = (*block, 1)[:2]
-    return (
-        f"It ran with the default geometry, x along the columns: {launch}.\n"
-        "  If it expects another, add these lines to it and adjust them:\n"
-        f"    // gpumm: block = {across}, {down}\n"
-        f"    // gpumm: grid = cdiv(n, {across}), cdiv(m, {down})"
-    )

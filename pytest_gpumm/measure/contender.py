@@ -6,7 +6,7 @@ from typing import Any
 
 from ..backends.base import Array, Call
 from ..deadline import on_behalf_of, phase
-from ..errors import WrongResult
+from ..errors import Misplaced, WrongResult
 from ..model import Kernel
 from .compare import worst_share
 from .diagnosis import diagnose
@@ -100,15 +100,10 @@ class Contender:
             raise type(error)(f"{error.args[0].splitlines()[0]}\n  {hint}") from None
 
     def verify(self, trial: Trial) -> None:
-        try:
-            self.setting.check_surroundings(trial)
-        except WrongResult as error:
-            raise type(error)(
-                "\n  ".join(filter(None, [*error.args, self.loaded.advice]))
-            ) from None
+        self.setting.check_surroundings(trial)
         share = self.share(trial, bits := self.setting.c.read())
         if not share <= 1:
-            raise WrongResult(self._explain(trial, bits))
+            raise self._explain(trial, bits)
         self.error = max(self.error, share)
 
     def share(self, trial: Trial, bits: Array) -> float:
@@ -124,16 +119,16 @@ class Contender:
         with on_behalf_of(self.role), running, blame_kernel():
             yield
 
-    def _explain(self, trial: Trial, bits: Array) -> str:
+    def _explain(self, trial: Trial, bits: Array) -> WrongResult:
         setting = self.setting
         message = diagnose(setting.problem, trial, bits, setting.xp)
         if setting.problem.operation.sums and trial.name != INTEGERS:
             # It got the integers right, so it reaches every element.
             is_stale = self.share(setting.trials[INTEGERS], bits) <= 1
             stale = "That is the result of the call before. Does it keep results?"
-            return f"{message.splitlines()[0]}\n  {stale}" if is_stale else message
+            return WrongResult(f"{message.splitlines()[0]}\n  {stale}" if is_stale else message)
         setting.c.clear()
         self.run(self.call)
         if self.share(trial, setting.c.read()) <= 1:
-            return ADDS_TO_C
-        return "\n  ".join(filter(None, [message, self.loaded.advice]))
+            return WrongResult(ADDS_TO_C)
+        return Misplaced(message)

@@ -17,4 +17,3 @@ class Loaded:
     collect: Callable[[Any], None] = _nothing  # Moves what a call returned into C, off the clock.
     enter: Callable[[], None] = _nothing  # Comes before calls, if another kernel may have run.
     facts: Callable[[], dict[str, Any]] = dict
-    advice: str = ""  # About its launch, for when it is wrong.

@@ -3,6 +3,7 @@
 import importlib
 import inspect
 import pickle
+import re
 import traceback
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
@@ -12,7 +13,15 @@ from typing import Any
 
 from ..backends.base import Array, Backend, Matrix
 from ..deadline import phase
-from ..errors import CannotRun, CompileError, Crashed, Failure, LaunchError, WrongResult
+from ..errors import (
+    STRAY_ACCESS,
+    CannotRun,
+    CompileError,
+    Crashed,
+    Failure,
+    LaunchError,
+    WrongResult,
+)
 from ..model import Kernel, Problem
 from .imports import activate, import_file
 from .loaded import Loaded
@@ -91,6 +100,8 @@ def blame_kernel(kind: type[Failure] = Crashed) -> Iterator[None]:
         kind = (
             CompileError if "Compil" in name else LaunchError if name == "OutOfResources" else kind
         )
+        if re.search("ILLEGAL_ADDRESS|IllegalAddress|INVALID_COMMAND_QUEUE", what):
+            what += f"\n  {STRAY_ACCESS}"
         raise kind(f"{what}\n{where}".rstrip()) from None
 
 

@@ -1,11 +1,8 @@
 """Running one item's case: what `gpu_bench(kernel)` does."""
 
-import os
 import pickle
-import shlex
 from collections.abc import Generator
 from dataclasses import replace
-from pathlib import Path
 from typing import Any
 
 import pytest
@@ -14,9 +11,10 @@ from ..catalog.kernels import vendor
 from ..catalog.plan import Slot, check_serves
 from ..errors import BadInput, CannotRun, Failure, Slower
 from ..gate.verdict import worst
-from ..model import Case, Effort, Job, Kernel, Record, Result, Verdict
+from ..model import Case, Effort, Job, Record, Result, Verdict
 from ..worker import Workers
 from . import entries, parallel, user_tests
+from .advice import Adviser
 from .collection import name_in_ids, threshold_of
 from .context import Context
 from .forecast import Forecast
@@ -28,6 +26,7 @@ class Runner:
     def __init__(self, context: Context, workers: Workers) -> None:
         self._context, self._workers = context, workers
         self._forecast = Forecast(workers.measure)
+        self._adviser = Adviser(context.settings, workers.measure)
         self._owners: dict[str, str] = {}  # The item that has each case id.
 
     def bench(self, item: pytest.Item, benchmark: Any, slot: Slot, given: object) -> Result:
@@ -72,12 +71,13 @@ class Runner:
         slot = user_tests.normalized(slot, context.found)
         kernels = user_tests.resolve(given, item, (slot.op,))
         kernels = [kernel for kernel in kernels if kernel.name == str(slot.kernel)] or kernels
+        slot = context.plan.with_overrides(slot, overridden).fit(slot, kernels[0])
         if len(kernels) > 1:
             raise BadInput(
                 f"{given} stands for {len(kernels)} kernels, and a case has one. Name it in full, "
                 f"as in {kernels[0].name!r}, or write the path as a literal in the call."
             )
-        return context.plan.with_overrides(slot, overridden).fit(slot, kernels[0])
+        return slot
 
     def _run(self, item: pytest.Item, benchmark: Any, slot: Slot) -> Result | str:
         """The result, or the message with which the item fails."""
@@ -141,41 +141,6 @@ class Runner:
             print(self._workers.output, end="")  # pytest shows it if the case fails.
 
     def _fail(self, item: pytest.Item, record: Record, case: Case, failure: Failure) -> str:
-        message = f"{failure}\n  Repeat: {self._repeat(item, case)}"
+        message = self._adviser.explain(failure, item, case)
         item.stash[RECORD] = replace(record, outcome="failed", message=message)
         return message
-
-    def _repeat(self, item: pytest.Item, case: Case) -> str:
-        settings, problem, here = (
-            self._context.settings,
-            case.problem,
-            item.config.invocation_params.dir,
-        )
-        words = ["pytest", "--gpu-bench"]
-        if case.test:
-            function = case.test.partition("::")[2].partition("[")[0]
-            words.append(f"{os.path.relpath(item.path, here)}::{function}")
-        if not case.test or "gpu_kernel" in item.fixturenames:  # type: ignore[attr-defined]
-            words.append(f"--gpu-kernel={_spec(case.kernel, here)}")
-        words += [f"--gpu-device={case.device}", f"--gpu-shape={problem.shape}"]
-        options = {
-            "op": (problem.op, "matmul"),
-            "dtype": (problem.dtype, "float32" if len(case.kernel.dtypes) < 2 else ""),
-            "layout": (problem.layout, "nn"),
-            "cache": (case.cache, "warm"),
-            "against": (settings.against, ""),
-            "seed": (settings.seed, None),
-        }
-        words += [
-            f"--gpu-{key}={value}" for key, (value, usual) in options.items() if value != usual
-        ]
-        words += [f"--gpu-baseline={name}" for name in settings.baselines.items]
-        return shlex.join(words + ["--gpu-sanitize"] * settings.sanitize)
-
-
-def _spec(kernel: Kernel, here: Path) -> str:
-    """The kernel as --gpu-kernel takes it from this folder."""
-    if kernel.bundled or not kernel.path:
-        return kernel.name
-    path = kernel.path.relative_to(here) if kernel.path.is_relative_to(here) else kernel.path
-    return f"{path}{kernel.name.rpartition(kernel.path.suffix)[2]}"

@@ -16,7 +16,7 @@ from ..catalog.kernels import find_for_ops, name_of
 from ..catalog.plan import Slot
 from ..catalog.reader import read_function
 from ..catalog.shapes import parse_shapes
-from ..errors import BadInput
+from ..errors import BadInput, CannotRun
 from ..model import COLUMN_MAJOR, DTYPES, LAYOUTS, OPS, Device, Kernel, Shape
 from .settings import choice
 
@@ -68,6 +68,8 @@ _find = cache(find_for_ops)
 def normalized(slot: Slot, found: devices.Found) -> Slot:
     """A slot whose overridden fields may be as loose as on the command line."""
     device: object = slot.device
+    if not isinstance(device, Device) and devices.backend_of(str(device)) not in found:
+        raise CannotRun(f"--gpu-device leaves out {device}")
     op = choice("op", str(slot.op), OPS)
     shapes = parse_shapes(id_of("gpu_shape", slot.shape) or str(slot.shape), op)
     if len(shapes) > 1:

@@ -13,7 +13,7 @@ from multiprocessing.connection import Connection
 from typing import Any
 
 from ..deadline import Phase
-from ..errors import Crashed, Failure, Timeout
+from ..errors import STRAY_ACCESS, Crashed, Failure, Timeout
 from ..model import Job
 
 LONG_SECONDS = 900  # For compiling, a vendor's first call, and our own checks.
@@ -111,7 +111,7 @@ class Worker:
         return f"the worker died of {_signal_name(-status)} while {phase.doing}.{hint}"
 
 
-_STRAY = "\n  That is usually an index out of range. On CUDA and OpenCL, --gpu-sanitize finds it."
+_STRAY = f"\n  {STRAY_ACCESS}"
 _SIGNAL_HINTS: dict[int, str] = {
     signal.SIGSEGV: _STRAY,
     signal.SIGBUS: _STRAY,

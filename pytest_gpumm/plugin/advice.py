@@ -1,0 +1,105 @@
+"""What a failure tells the user to try."""
+
+import math
+import os
+import shlex
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+
+import pytest
+
+from ..catalog.geometry import geometry, guesses
+from ..errors import CannotRun, Failure
+from ..model import Case, Job, Kernel, Result
+from .settings import Settings
+
+LARGEST_TRY = 1 << 31  # The work above which other geometries are not tried.
+
+
+class Adviser:
+    def __init__(self, settings: Settings, measure: Callable[[Job], Result]) -> None:
+        self._settings, self._measure = settings, measure
+        self._suitable: dict[Kernel, Kernel | None] = {}
+
+    def explain(self, failure: Failure, item: pytest.Item, case: Case) -> str:
+        lines = [str(failure)]
+        if case.kernel.kind != "python" and _may_wrap(case) and failure.is_misplaced:
+            lines.append("An operand has over 2³¹ elements. Does an `int` index wrap?")
+        elif case.kernel.kind == "device" and failure.is_misplaced:
+            lines += self._about_geometry(case)
+        return "\n  ".join([*lines, f"Repeat: {self._repeat(item, case)}"])
+
+    def _about_geometry(self, case: Case) -> list[str]:
+        (grid, block, _), (m, n, _) = geometry(case.kernel, case.problem), case.problem.shape
+        launch = f"{grid} blocks of {block} for m={m}, n={n}"
+        if case.kernel.grid:
+            return [f"Does the grid round up, and suit the indices? It is {launch}."]
+        if suitable := self._search(case):
+            return [
+                f"The default geometry, {launch}, does not suit it. It is right with these lines:",
+                *_header(suitable.block, suitable.grid),
+            ]
+        across, down = (*block, 1)[:2]
+        return [
+            f"It ran with the default geometry: {launch}.",
+            "If it expects another, add these lines and adjust them:",
+            *_header((str(across), str(down)), (f"cdiv(n, {across})", f"cdiv(m, {down})")),
+        ]
+
+    def _search(self, case: Case) -> Kernel | None:
+        """A geometry with which the kernel passes. Each kernel gets one search."""
+        if case.kernel not in self._suitable and case.problem.work <= LARGEST_TRY:
+            tried = (guess for guess in guesses(case.kernel) if self._passes(case, guess))
+            self._suitable[case.kernel] = None if self._settings.sanitize else next(tried, None)
+        return self._suitable.get(case.kernel)
+
+    def _passes(self, case: Case, kernel: Kernel) -> bool:
+        with suppress(CannotRun, Failure):
+            return bool(self._measure(Job(replace(case, kernel=kernel), effort=None)))
+        return False
+
+    def _repeat(self, item: pytest.Item, case: Case) -> str:
+        settings, problem, here = (
+            self._settings,
+            case.problem,
+            item.config.invocation_params.dir,
+        )
+        words = ["pytest", "--gpu-bench"]
+        if case.test:
+            function = case.test.partition("::")[2].partition("[")[0]
+            words.append(f"{os.path.relpath(item.path, here)}::{function}")
+        if not case.test or "gpu_kernel" in item.fixturenames:  # type: ignore[attr-defined]
+            words.append(f"--gpu-kernel={_spec(case.kernel, here)}")
+        words += [f"--gpu-device={case.device}", f"--gpu-shape={problem.shape}"]
+        options = {
+            "op": (problem.op, "matmul"),
+            "dtype": (problem.dtype, "float32" if len(case.kernel.dtypes) < 2 else ""),
+            "layout": (problem.layout, "nn"),
+            "cache": (case.cache, "warm"),
+            "against": (settings.against, ""),
+            "seed": (settings.seed, None),
+        }
+        words += [
+            f"--gpu-{key}={value}" for key, (value, usual) in options.items() if value != usual
+        ]
+        words += [f"--gpu-baseline={name}" for name in settings.baselines.items]
+        return shlex.join(words + ["--gpu-sanitize"] * settings.sanitize)
+
+
+def _may_wrap(case: Case) -> bool:
+    problem = case.problem
+    return any(math.prod(problem.extent(name)) > 2**31 for name in problem.operation.operands)
+
+
+def _header(block: tuple[str, ...], grid: tuple[str, ...]) -> list[str]:
+    return [f"  // gpumm: block = {', '.join(block)}", f"  // gpumm: grid = {', '.join(grid)}"]
+
+
+def _spec(kernel: Kernel, here: Path) -> str:
+    """The kernel as --gpu-kernel takes it from this folder."""
+    if kernel.bundled or not kernel.path:
+        return kernel.name
+    path = kernel.path.relative_to(here) if kernel.path.is_relative_to(here) else kernel.path
+    return f"{path}{kernel.name.rpartition(kernel.path.suffix)[2]}"
