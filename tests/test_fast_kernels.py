@@ -258,12 +258,12 @@ def test_every_tile_is_right_with_k_whole_and_sliced(nvidia, kernel, shape, offs
             assert_right(product(plan, a, b, layout, offset), a, b)
 
 
-@pytest.mark.parametrize("k", [8, 136, 200, 520])
-@pytest.mark.parametrize("n", [2504, 2501])
-def test_hopper_writes_each_of_the_many_tiles_of_a_block(sm_90, n, k):
+@pytest.mark.parametrize(("n", "k"), [(2504, 8), (2504, 520), (2501, 136), (2502, 200)])
+@pytest.mark.parametrize("width", [256, 160])
+def test_hopper_writes_each_of_the_many_tiles_of_a_block(sm_90, width, n, k):
     a, b = normal((4000, n, k), "bfloat16")
     plans = hopper.plans(current_gpu(), Problem.of(*operands(a, b)))
-    plan = next(plan for plan in plans if plan.tile == hopper.TILES[0])
+    plan = next(plan for plan in plans if plan.tile.bn == width)
     assert plan.defers and plan.tiles > 2 * plan.blocks
     assert_right(product(plan, a, b), a, b)
 

@@ -10,11 +10,10 @@ from typing import NamedTuple, Self
 from . import _costs
 from ._driver import Gpu, launch
 from ._plan import Plan, spell
-from ._problem import ALIGNMENT, Matrix, Problem, cdiv
+from ._problem import ALIGNMENT, CACHE_LINE, Matrix, Problem, cdiv
 from ._slices import Slices
 
 THREADS = 256
-MOST_WAVES = 16  # Then blocks take several tiles each, so a launch that is called off ends soon.
 
 
 class Tile(NamedTuple):
@@ -81,8 +80,9 @@ class MultistagePlan(Plan):
         overlapped = self.overlapped(busy, tile.bm, tile.bn)
         return _costs.MULTISTAGE_LAUNCH + overlapped + self.slices.microseconds
 
-    def launch(self, a: int, b: int, c: int, *more: bytes) -> None:
-        blocks = min(self.tiles, MOST_WAVES * self.gpu.multiprocessors)
+    def launch(self, a: int, b: int, c: int, *more: bytes, waves: int = 16) -> None:
+        """With more tiles than fit in so many `waves`, each block takes several."""
+        blocks = min(self.tiles, waves * self.gpu.multiprocessors)
         operands = (self.problem.a.packed(a), self.problem.b.packed(b))
         with self.slices.summed(self.gpu, c) as output:
             arguments = (*operands, *output, *more)
@@ -94,8 +94,10 @@ class MultistagePlan(Plan):
 
     def _delay(self, matrix: Matrix, rows: int) -> float:
         """What an operand's poor alignment adds to a step."""
-        copies = rows * self.tile.bk / THREADS / self._vector(matrix)
-        width = self._vector(matrix) * self.problem.itemsize
-        if width < ALIGNMENT:
-            return copies * (_costs.PLAIN_COPY if width < 4 else _costs.NARROW_COPY)
-        return copies * _costs.RAGGED_COPY * matrix.straddles(self.problem.itemsize)
+        itemsize, vector = self.problem.itemsize, self._vector(matrix)
+        copies = rows * self.tile.bk / THREADS / vector
+        if vector * itemsize < ALIGNMENT:
+            return copies * (_costs.PLAIN_COPY if vector * itemsize < 4 else _costs.NARROW_COPY)
+        piece = self.tile.bk if matrix.k_major else rows
+        waste = max(min(CACHE_LINE // itemsize, matrix.inner) / piece - 1, 0)
+        return copies * (_costs.RAGGED_COPY * matrix.straddles(itemsize) + _costs.WASTE * waste)

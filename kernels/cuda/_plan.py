@@ -31,10 +31,14 @@ class Plan(ABC):
 
     def overlapped(self, busy: float, bm: int, bn: int) -> float:
         """The time with the memory's limits added, if bm × bn of C share what they read."""
-        problem, nbytes = self.problem, self.problem.operand_bytes
-        rows_read = problem.m * cdiv(problem.n, bn) + problem.n * cdiv(problem.m, bm)
-        traffic = rows_read * problem.k * problem.itemsize / _costs.TRAFFIC_RATE
-        return _costs.slowest(busy, nbytes / _costs.memory_rate(self.gpu, nbytes)) + traffic
+        problem = self.problem
+        a_bytes, b_bytes = (rows * problem.k * problem.itemsize for rows in (problem.m, problem.n))
+        a_reads, b_reads = cdiv(problem.n, bn), cdiv(problem.m, bm)
+        # L2 has two halves, and what the blocks of both read takes room in both.
+        doubled = a_bytes * (a_reads > 1) + b_bytes * (b_reads > 1)
+        rate = _costs.memory_rate(self.gpu, problem.operand_bytes + _costs.DOUBLED * doubled)
+        traffic = (a_reads * a_bytes + b_reads * b_bytes) / _costs.TRAFFIC_RATE
+        return _costs.slowest(busy, problem.operand_bytes / rate) + traffic
 
     @property
     def workspace(self) -> int:

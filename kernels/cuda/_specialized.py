@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
+from math import gcd
 from typing import ClassVar, NamedTuple, Self
 
 from . import _costs
@@ -102,24 +103,29 @@ class SpecializedPlan(Plan):
     def launch(self, a: int, b: int, c: int, *more: bytes) -> None:
         """`a` and `b` are the addresses of what TMA reads."""
         tile, cluster = self.tile, self.tile.cm * self.tile.cn
-        blocks = self.blocks
         maps = (
             self._map(a, self.a.target, tile.bm, sharers=tile.cn),
             self._map(b, self.b.target, tile.bn, sharers=tile.cm),
         )
         with self.slices.summed(self.gpu, c) as output:
             launch(
-                self.gpu, self.entry, blocks, (2 * tile.bm + 128, 1),
+                self.gpu, self.entry, self.blocks, (2 * tile.bm + 128, 1),
                 *maps, *output, INT(self.stages), *more,
                 shared=self.stages * self.stage_bytes + self.buffer_bytes, cluster=cluster,
             )  # fmt: skip
 
     def _map(self, address: int, matrix: Matrix, rows: int, sharers: int) -> bytes:
-        width, lines = (BK, rows) if matrix.k_major else (min(rows, 64), BK)
+        width, lines = (BK, rows) if matrix.k_major else (strip_width(rows), BK)
         sizes = (matrix.inner, matrix.outer, self.PLANES)
         return tensor_map(address, sizes, matrix.outer_stride, (width, lines // sharers))
 
 
+def strip_width(size: int) -> int:
+    """As in specialized.cuh."""
+    return gcd(size, 64)
+
+
 def _lines(matrix: Matrix, rows: int) -> int:
     """The cache lines that one panel is read from."""
-    return (rows if matrix.k_major else max(rows, 64)) * (1 + matrix.straddles(itemsize=2))
+    lines = rows if matrix.k_major else rows // strip_width(rows) * BK
+    return lines * (1 + matrix.straddles(itemsize=2))

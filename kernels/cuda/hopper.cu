@@ -18,18 +18,18 @@ struct DirectWriter {
 };
 
 // Keeps a tile in registers, rounded, and writes it during the first steps of the next, so that
-// the tensor cores wait only for the rounding. Each warp sends boxes of 16 x 64 elements through
-// two buffers of its own: by TMA if C is aligned (`map` is given), else row by row.
+// the tensor cores wait only for the rounding. Each warp sends boxes of 16 rows through two
+// buffers of its own: by TMA if C is aligned (`map` is given), else row by row.
 template <class S, class T = typename S::Element>
 struct DeferredWriter {
-  static constexpr int BOXES = S::BN / 64, BOX_BYTES = 16 * 128;
+  static constexpr int WIDTH = strip_width(S::BN), BOXES = S::BN / WIDTH, BOX_BYTES = 32 * WIDTH;
   const Output<T>& out;
   const Work& work;
   const TensorMap* map;
   const int warp = __shfl_sync(~0u, threadIdx.x / 32, 0), lane = threadIdx.x % 32;
   const unsigned buffers;
   unsigned side = 0;
-  unsigned pairs[16 * BOXES];
+  unsigned pairs[S::BN / 4];
   int row = -1, column;  // Of this warp's part of the tile that it holds, if any.
 
   __device__ DeferredWriter(const Output<T>& out, const Work& work, const TensorMap* map,
@@ -48,13 +48,14 @@ struct DeferredWriter {
     await_stored_boxes<1>();
     __syncwarp();
 #pragma unroll
-    for (int i = 0; i < 4; ++i) {
-      store_blocks(buffer + swizzled(lane % 16, 2 * i + lane / 16), pairs + 16 * box + 4 * i);
+    for (int i = 0; i < WIDTH / 16; ++i) {
+      const unsigned* blocks = pairs + box * WIDTH / 4 + 4 * i;
+      store_blocks(buffer + swizzled(lane % 16, 2 * i + lane / 16), blocks);
     }
     publish_to_tma();
     __syncwarp();
-    if (!map) write_rows(buffer, column + 64 * box + 2 * lane);
-    else if (elected()) store_box(*map, buffer, column + 64 * box, row);
+    if (!map) write_rows(buffer, column + WIDTH * box);
+    else if (elected()) store_box(*map, buffer, column + WIDTH * box, row);
     side ^= BOX_BYTES;
   }
 
@@ -65,21 +66,28 @@ struct DeferredWriter {
   }
 
  private:
-  __device__ static unsigned swizzled(int y, int chunk) { return y * 128 + (chunk ^ y % 8) * 16; }
+  // Where TMA expects a chunk of 16 bytes.
+  __device__ static unsigned swizzled(unsigned y, unsigned chunk) {
+    return y * WIDTH * 2 + (chunk ^ y % 8 * WIDTH / 64) * 16;
+  }
 
-  __device__ void write_rows(unsigned buffer, int x) const {
-    const int rows = x < work.n ? work.m - row : 0;
+  // A lane takes two columns, of every row or of every other one.
+  __device__ void write_rows(unsigned buffer, int first_column) const {
+    constexpr int ACROSS = WIDTH / 2, DOWN = 32 / ACROSS;
+    const int pair = lane % ACROSS, top = lane / ACROSS;
+    const int x = first_column + 2 * pair, rows = x < work.n ? work.m - row - top : 0;
     const bool both = x + 1 < work.n;
-    T* target = out.c + out.offset(row, x);
+    T* target = out.c + out.offset(row + top, x);
 #pragma unroll 1
     for (int first = 0; first < 16; first += 8) {
       unsigned words[8];
 #pragma unroll
-      for (int y = 0; y < 8; ++y) {
-        words[y] = load_shared(buffer + first * 128 + swizzled(y, lane / 4) + lane % 4 * 4);
+      for (int y = 0; y < 8; y += DOWN) {
+        const unsigned chunk = buffer + first * WIDTH * 2 + swizzled(top + y, pair / 4);
+        words[y] = load_shared(chunk + pair % 4 * 4);
       }
 #pragma unroll
-      for (int y = 0; y < 8; ++y, target += out.row_stride) {
+      for (int y = 0; y < 8; y += DOWN, target += out.offset(DOWN, 0)) {
         const bool inside = first + y < rows;
         const bool whole = both && reinterpret_cast<size_t>(target) % 4 == 0;
         if (inside && whole) *reinterpret_cast<unsigned*>(target) = words[y];
@@ -90,6 +98,7 @@ struct DeferredWriter {
   }
 };
 
+// Two blocks of a small tile may share a multiprocessor: see `residents` in hopper.py.
 template <class S, template <class, class> class Writer, class T = typename S::Element>
 __global__ void __launch_bounds__(S::THREADS, S::BM + S::BN <= 128 ? 2 : 1)
 hopper(const __grid_constant__ TensorMap a, const __grid_constant__ TensorMap b,
@@ -109,6 +118,7 @@ hopper(const __grid_constant__ TensorMap a, const __grid_constant__ TensorMap b,
       ring.advance();
     };
     S::for_each_tile(work, [&](const Tile& tile) {
+      // The first steps are unrolled, because each writes other registers of the last tile.
 #pragma unroll
       for (int step = 0; step < Writer<S, T>::BOXES; ++step) {
         if (step == 0 || step < tile.steps) multiply(step);

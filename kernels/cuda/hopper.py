@@ -24,24 +24,33 @@ from ._driver import NO_MAP, Entry, Gpu, launch, tensor_map
 from ._plan import multiply, spell
 from ._problem import INT, Problem
 from ._repack import ALIGN_LINES, PATCH_THREADS, Repack
-from ._specialized import ARCH, MOST_STAGES, SpecializedPlan, Tile
+from ._specialized import ARCH, MOST_STAGES, SpecializedPlan, Tile, strip_width
 
 SOURCE = Path(__file__).with_name("hopper.cu")
+# Many widths, so that a mid-sized C can be cut into close to a whole number of waves.
 TILES = (
-    Tile(128, 256, 2, 1, step=0.539, ends=1.2),
-    Tile(128, 256, 1, 2, step=0.531, ends=1.1),
-    Tile(128, 192, 2, 1, step=0.409, ends=0.89),
-    Tile(128, 192, 1, 1, step=0.368, ends=0.87),
-    Tile(128, 128, 1, 1, step=0.274, ends=0.59),
-    Tile(128, 64, 1, 1, step=0.165, ends=0.34),
-    Tile(64, 128, 1, 1, step=0.132, ends=0.37),
-    Tile(64, 64, 2, 1, step=0.138, ends=0.13),
-    Tile(64, 64, 1, 1, step=0.0912, ends=0.16),
-    Tile(64, 32, 1, 1, step=0.101, ends=0.18),
-    Tile(128, 16, 1, 1, step=0.114, ends=0.27),
-    Tile(64, 16, 1, 1, step=0.0913, ends=0.17),
+    Tile(128, 256, 2, 1, step=0.503, ends=1.4),
+    Tile(128, 256, 1, 2, step=0.503, ends=1.2),
+    Tile(128, 256, 1, 1, step=0.448, ends=1.3),
+    Tile(128, 224, 2, 1, step=0.442, ends=1.4),
+    Tile(128, 192, 2, 1, step=0.381, ends=1.0),
+    Tile(128, 192, 1, 1, step=0.32, ends=1.0),
+    Tile(128, 160, 2, 1, step=0.336, ends=0.93),
+    Tile(128, 128, 2, 1, step=0.293, ends=0.64),
+    Tile(128, 128, 1, 1, step=0.231, ends=0.67),
+    Tile(128, 96, 2, 1, step=0.266, ends=0.38),
+    Tile(128, 96, 1, 1, step=0.2, ends=0.38),
+    Tile(128, 64, 1, 2, step=0.183, ends=0.34),
+    Tile(128, 64, 1, 1, step=0.126, ends=0.32),
+    Tile(128, 16, 1, 1, step=0.0978, ends=0.24),
+    Tile(64, 128, 1, 1, step=0.0908, ends=0.41),
+    Tile(64, 64, 2, 1, step=0.13, ends=0.13),
+    Tile(64, 64, 1, 2, step=0.113, ends=0.15),
+    Tile(64, 64, 1, 1, step=0.0579, ends=0.14),
+    Tile(64, 32, 2, 1, step=0.112, ends=0.12),
+    Tile(64, 32, 1, 1, step=0.104, ends=0.13),
+    Tile(64, 16, 1, 1, step=0.0932, ends=0.13),
 )
-BOX = (64, 16)  # What a warp of DeferredWriter sends at a time.
 
 
 class HopperPlan(SpecializedPlan):
@@ -49,7 +58,7 @@ class HopperPlan(SpecializedPlan):
 
     @cached_property
     def defers(self) -> bool:
-        return self.tile.bn >= BOX[0] and self.slices.parts == 1 and not self.problem.transposed
+        return self.tile.bn >= 64 and self.slices.parts == 1 and not self.problem.transposed
 
     @cached_property
     def entry(self) -> Entry:
@@ -58,7 +67,7 @@ class HopperPlan(SpecializedPlan):
 
     @property
     def buffer_bytes(self) -> int:
-        return 2 * self.tile.bm * BOX[0] * 2 if self.defers else 0
+        return 2 * self.tile.bm * strip_width(self.tile.bn) * 2 if self.defers else 0
 
     @property
     def residents(self) -> int:
@@ -81,9 +90,11 @@ class HopperPlan(SpecializedPlan):
             jobs = (self.a.packed(a, a_copy), self.b.packed(b, b_copy))
             launch(self.gpu, ALIGN_LINES, patches, PATCH_THREADS, *jobs)
             a, b = a_copy if self.a.planes else a, b_copy if self.b.planes else b
-        m, n = self.problem.m, self.problem.n
-        mapped = self.defers and self.problem.c_is_aligned
-        self.launch(a, b, c, tensor_map(c, (n, m, 1), n, BOX) if mapped else NO_MAP, INT(mapped))
+        if self.defers and self.problem.c_is_aligned:
+            m, n, box = self.problem.m, self.problem.n, (strip_width(self.tile.bn), 16)
+            self.launch(a, b, c, tensor_map(c, (n, m, 1), n, box), INT(True))
+        else:
+            self.launch(a, b, c, NO_MAP, INT(False))
 
 
 def plans(gpu: Gpu, problem: Problem) -> Iterator[HopperPlan]:

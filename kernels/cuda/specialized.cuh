@@ -8,11 +8,16 @@
 
 constexpr int BK = 64;  // 128 bytes: the widest swizzle.
 
+// The widest lines that divide a tile, of those that TMA can swizzle.
+__device__ constexpr int strip_width(int size) {
+  return size % 64 == 0 ? 64 : size % 32 == 0 ? 32 : 16;
+}
+
 // ROWS x BK 16-bit elements of an operand in shared memory: strips of swizzled lines.
 template <int ROWS, bool K_MAJOR, int SHARERS>
 struct Panel {
   static constexpr int BYTES = ROWS * BK * 2;
-  static constexpr int WIDTH = K_MAJOR || ROWS > 64 ? 64 : ROWS, LINE_BYTES = WIDTH * 2;
+  static constexpr int WIDTH = K_MAJOR ? BK : strip_width(ROWS), LINE_BYTES = WIDTH * 2;
   static constexpr int LINES = K_MAJOR ? ROWS : BK, STRIP_BYTES = LINES * LINE_BYTES;
 
   __device__ static void load(unsigned panel, unsigned barrier, const TensorMap& map, int row,

@@ -24,19 +24,19 @@ from ._problem import POINTER, Problem
 
 SOURCE = Path(__file__).with_name("split_k.cu")
 TILES = (
-    Tile(128, 128, 16, 4, 8, 8, step=1.43, ends=0.7),
-    Tile(128, 64, 32, 3, 8, 8, step=1.39, ends=0.86),
-    Tile(128, 32, 32, 4, 8, 4, step=0.779, ends=0.44),
-    Tile(64, 32, 64, 3, 8, 4, step=0.773, ends=0.56),
-    Tile(32, 32, 64, 4, 4, 4, step=0.442, ends=0.42),
-    Tile(128, 16, 32, 4, 8, 4, step=0.433, ends=0.59),
-    Tile(64, 16, 64, 4, 8, 4, step=0.42, ends=0.63),
-    Tile(32, 16, 128, 3, 4, 4, step=0.44, ends=0.47),
-    Tile(16, 16, 128, 4, 4, 4, step=0.25, ends=0.41),
-    Tile(64, 8, 64, 4, 4, 4, step=0.261, ends=0.45),
-    Tile(64, 4, 64, 4, 4, 4, step=0.197, ends=0.36),
-    Tile(32, 4, 128, 4, 4, 4, step=0.191, ends=0.42),
-    Tile(16, 4, 256, 4, 4, 4, step=0.251, ends=0.44),
+    Tile(128, 128, 16, 4, 8, 8, step=1.43, ends=0.64),
+    Tile(128, 64, 32, 3, 8, 8, step=1.4, ends=0.73),
+    Tile(128, 32, 32, 4, 8, 4, step=0.774, ends=0.41),
+    Tile(64, 32, 64, 3, 8, 4, step=0.77, ends=0.53),
+    Tile(32, 32, 64, 4, 4, 4, step=0.441, ends=0.41),
+    Tile(128, 16, 32, 4, 8, 4, step=0.426, ends=0.58),
+    Tile(64, 16, 64, 4, 8, 4, step=0.413, ends=0.62),
+    Tile(32, 16, 128, 3, 4, 4, step=0.426, ends=0.48),
+    Tile(16, 16, 128, 4, 4, 4, step=0.225, ends=0.45),
+    Tile(64, 8, 64, 4, 4, 4, step=0.246, ends=0.46),
+    Tile(64, 4, 64, 4, 4, 4, step=0.164, ends=0.4),
+    Tile(32, 4, 128, 4, 4, 4, step=0.155, ends=0.47),
+    Tile(16, 4, 256, 4, 4, 4, step=0.216, ends=0.47),
 )
 
 
@@ -49,9 +49,12 @@ class SplitKPlan(MultistagePlan):
     def groups(self) -> int:
         return THREADS * self.tile.tm * self.tile.tn // (self.tile.bm * self.tile.bn)
 
-    def run(self, a: int, b: int, c: int, only_if: int = 0) -> None:
-        """`only_if` is the address of a flag; if that is zero on the device, nothing is done."""
-        self.launch(a, b, c, POINTER(only_if))
+    def run(self, a: int, b: int, c: int) -> None:
+        self.launch(a, b, c, POINTER(0))
+
+    def run_if(self, flag: int, a: int, b: int, c: int) -> None:
+        """Do nothing if the int at this address is zero. With few blocks that is soon over."""
+        self.launch(a, b, c, POINTER(flag), waves=2)
 
 
 def plans(gpu: Gpu, problem: Problem) -> Iterator[SplitKPlan]:

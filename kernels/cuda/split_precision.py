@@ -11,7 +11,7 @@ The idea is Ootomo and Yokota's.
 
 The guard: an element below 2⁻²⁷ of its row's largest loses bits, and may put an error of up to 2⁻²⁰
 into a scaled sum. Such elements are counted, and a result stands only if it is large enough for
-their errors to total at most 4u of it. An Inf, a NaN or an overflow leaves a NaN, which fails too.
+their errors to stay near 4u of it. An Inf, a NaN or an overflow leaves a NaN, which fails too.
 After any failure a last kernel, which otherwise returns at once, computes all of C again in plain
 float32. All of this happens on the device and on the clock.
 
@@ -38,11 +38,11 @@ from ._specialized import ARCH, SpecializedPlan, Tile
 SOURCE = Path(__file__).with_name("split_precision.cu")
 CLEAR, FIND_PEAKS, SPLIT = (Entry(SOURCE, name, ARCH) for name in ("clear", "find_peaks", "split"))
 TILES = (
-    Tile(128, 128, 2, 1, step=0.794, ends=2.7),
-    Tile(128, 128, 1, 2, step=0.781, ends=2.8),
-    Tile(128, 64, 1, 1, step=0.392, ends=1.5),
-    Tile(64, 128, 1, 1, step=0.361, ends=1.9),
-    Tile(64, 64, 1, 1, step=0.24, ends=1.0),
+    Tile(128, 128, 2, 1, step=0.789, ends=2.5),
+    Tile(128, 128, 1, 2, step=0.782, ends=2.6),
+    Tile(128, 64, 1, 1, step=0.378, ends=1.4),
+    Tile(64, 128, 1, 1, step=0.332, ends=1.9),
+    Tile(64, 64, 1, 1, step=0.23, ends=0.96),
 )
 RANGE_BYTES = 8
 RANGE_PADDING = 256  # The longest side of a cluster.
@@ -90,7 +90,7 @@ class SplitPrecisionPlan(SpecializedPlan):
             launch(self.gpu, entry, self.a.patches + self.b.patches, PATCH_THREADS, *operands)
         self.launch(a_planes, b_planes, c, POINTER(rows), POINTER(columns), POINTER(rejected))
         left, right = (b, a) if self.plain.problem.transposed else (a, b)
-        self.plain.run(left, right, c, only_if=rejected)
+        self.plain.run_if(rejected, left, right, c)
 
 
 def _operand(repack: Repack, source: int, planes: int, ranges: int) -> bytes:
