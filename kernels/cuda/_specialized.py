@@ -44,6 +44,8 @@ class SpecializedPlan(Plan):
         cls, gpu: Gpu, problem: Problem, tiles: Iterable[Tile], a: Repack, b: Repack
     ) -> Iterator[Self]:
         for tile in tiles:
+            if problem.m <= tile.bm * (tile.cm - 1) or problem.n <= tile.bn * (tile.cn - 1):
+                continue  # Half of every cluster would lie outside C.
             for slices in Slices.choices(gpu, problem, BK, tile.count(problem)):
                 yield cls(gpu, problem, slices, tile, a, b)
 

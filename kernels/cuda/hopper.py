@@ -32,7 +32,6 @@ TILES = (
     Tile(128, 256, 2, 1, step=0.503, ends=1.4),
     Tile(128, 256, 1, 2, step=0.503, ends=1.2),
     Tile(128, 256, 1, 1, step=0.448, ends=1.3),
-    Tile(128, 224, 2, 1, step=0.442, ends=1.4),
     Tile(128, 192, 2, 1, step=0.381, ends=1.0),
     Tile(128, 192, 1, 1, step=0.32, ends=1.0),
     Tile(128, 160, 2, 1, step=0.336, ends=0.93),
