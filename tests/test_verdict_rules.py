@@ -21,7 +21,7 @@ def timing(microseconds, spread=0.002, **info):
         (timing(4000, spread=3), timing(100, spread=3), "slower"),
         # On a CPU: half the cores and twice the time is the same work.
         (timing(200, busy_cores=1), timing(100, busy_cores=2), "noisy"),
-        (timing(200, busy_cores=2), timing(100, busy_cores=2), "slower"),
+        (timing(2000, busy_cores=2), timing(1000, busy_cores=2), "slower"),
         (timing(110, busy_cores=0.01), timing(100, busy_cores=0.01), "slower"),
     ],
 )

@@ -11,7 +11,9 @@ from ..model import Effort, Verdict
 # Between processes, the time of the shortest kernel moves by this much and no commit is to blame.
 PROCESS_SECONDS = 1e-6
 # And on a shared CPU, the processor time of the same work moves by up to this factor.
-PROCESSOR_NOISE = 1.45
+PROCESSOR_NOISE = 1.5
+# Short calls are mostly dispatch and the waking of threads, which can add this much again.
+DISPATCH_NOISE, DISPATCH_SECONDS = 1.0, 30e-6
 MOSTLY_WAITING = 0.1  # Busy cores below which a call's time is not spent computing.
 
 
@@ -52,8 +54,8 @@ def judge_stored(new: Timing, old: Timing, threshold: float, against: str) -> Ve
     change = new.median / old.median - 1
     low, high = new.quartiles[0] / old.quartiles[1] - 1, new.quartiles[1] / old.quartiles[0] - 1
     if (work := _processor_ratio(new, old)) is not None:
-        low = min(change, work / PROCESSOR_NOISE - 1)
-        high = max(change, work * PROCESSOR_NOISE - 1)
+        noise = PROCESSOR_NOISE + DISPATCH_NOISE * min(1, DISPATCH_SECONDS / old.median)
+        low, high = min(change, work / noise - 1), max(change, work * noise - 1)
     status = _status(change, low, high, threshold)
     if abs(new.median - old.median) <= PROCESS_SECONDS:
         status = "same"
