@@ -7,6 +7,7 @@ from pytest_gpumm.gate.verdict import Timing, confirm, judge_paired, judge_store
 
 def timing(microseconds, spread=0.002, **info):
     median = microseconds * 1e-6
+    info["least_processor_time"] = median * info.get("busy_cores", 0)
     return Timing(median, (median / (1 + spread), median * (1 + spread)), info)
 
 

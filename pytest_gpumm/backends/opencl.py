@@ -1,6 +1,7 @@
 """OpenCL devices through PyOpenCL: GPUs of any make, and the CPU through PoCL."""
 
 import ctypes
+import os
 import threading
 import time
 import uuid
@@ -258,6 +259,9 @@ def _describe(device: cl.Device, index: int, uid: str) -> Device:
 
 def _devices() -> dict[str, cl.Device]:
     """Each physical device once, GPUs first. A card or the CPU may have several drivers."""
+    # Unless PoCL pins its threads, they share one core in some runs and not in others.
+    if hasattr(os, "sched_getaffinity") and len(os.sched_getaffinity(0)) == os.cpu_count():
+        os.environ.setdefault("POCL_AFFINITY", "1")
     found: dict[str, cl.Device] = {}
     with suppress(cl.Error):
         for platform in cl.get_platforms():

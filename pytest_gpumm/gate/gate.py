@@ -10,7 +10,7 @@ from ..model import Case, Job, Kernel, Result, Verdict
 from ..report.figures import change, seconds
 from .baseline import Baseline
 from .reference import Reference
-from .verdict import Timing, confirm, judge_paired, judge_stored, paired_effort
+from .verdict import CPU_CONFIRMATION, Timing, confirm, judge_paired, judge_stored, paired_effort
 
 Measure = Callable[[Job, bool], Result]  # The second argument asks for a fresh worker.
 
@@ -55,6 +55,8 @@ class Gate:
         result = measure(job, False)
         verdicts = self._judge(job.case, result, threshold)
         if any(verdict.status == "slower" for verdict in verdicts):
+            if not job.case.device.is_gpu and not job.reference:
+                job = replace(job, effort=CPU_CONFIRMATION)
             result = measure(job, True)
             verdicts = list(map(confirm, verdicts, self._judge(job.case, result, threshold)))
         return result, verdicts

@@ -10,10 +10,10 @@ from ..model import Effort, Verdict
 
 # Between processes, the time of the shortest kernel moves by this much and no commit is to blame.
 PROCESS_SECONDS = 1e-6
-# And on a shared CPU, the processor time of the same work moves by up to this factor.
-PROCESSOR_NOISE = 1.5
+# On a shared CPU, the least processor time of the same work moves by up to this factor.
+PROCESSOR_NOISE = 1.3
 # Short calls are mostly dispatch and the waking of threads, which can add this much again.
-DISPATCH_NOISE, DISPATCH_SECONDS = 1.0, 30e-6
+DISPATCH_NOISE, DISPATCH_SECONDS = 0.7, 30e-6
 MOSTLY_WAITING = 0.1  # Busy cores below which a call's time is not spent computing.
 
 
@@ -33,6 +33,10 @@ class Timing:
 def paired_effort(threshold: float) -> Effort:
     """Enough to tell no change from one of the threshold's size."""
     return Effort(rounds=15, precision=threshold / 4, seconds=1)
+
+
+# On a CPU, long enough for a suspect to meet a quiet moment.
+CPU_CONFIRMATION = Effort(rounds=10, precision=0, seconds=2)
 
 
 def judge_paired(
@@ -55,7 +59,7 @@ def judge_stored(new: Timing, old: Timing, threshold: float, against: str) -> Ve
     low, high = new.quartiles[0] / old.quartiles[1] - 1, new.quartiles[1] / old.quartiles[0] - 1
     if (work := _processor_ratio(new, old)) is not None:
         noise = PROCESSOR_NOISE + DISPATCH_NOISE * min(1, DISPATCH_SECONDS / old.median)
-        low, high = min(change, work / noise - 1), max(change, work * noise - 1)
+        low, high = min(change, work / noise - 1), max(change, work * noise**2 - 1)
     status = _status(change, low, high, threshold)
     if abs(new.median - old.median) <= PROCESS_SECONDS:
         status = "same"
@@ -78,12 +82,13 @@ def worst(verdicts: Sequence[Verdict]) -> str:
 def _processor_ratio(new: Timing, old: Timing) -> float | None:
     """On a CPU, other processes can make a whole run take several times as long, and steadily so.
 
-    They hardly change the time for which cores worked on it, so that bounds the true change.
+    They add far less to the time for which cores worked on it, and least to the best sample's.
+    So the true change is at least about that of the best new sample over the usual old one.
     """
     cores = [timing.info.get("busy_cores") for timing in (new, old)]
     if not all(isinstance(busy, float | int) and busy > MOSTLY_WAITING for busy in cores):
         return None
-    return new.median * new.info["busy_cores"] / (old.median * old.info["busy_cores"])
+    return new.info["least_processor_time"] / (old.median * old.info["busy_cores"])
 
 
 def _status(

@@ -19,7 +19,9 @@ def require_asv() -> None:
     try:
         import asv  # noqa: F401
     except ImportError:
-        raise BadInput("the history needs ASV: pip install 'pytest-gpumm[history]'") from None
+        raise BadInput(
+            "the history needs ASV: install pytest-gpumm's extra history, or pip install asv"
+        ) from None
 
 
 def find(start: Path) -> Path | None:

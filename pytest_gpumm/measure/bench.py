@@ -140,14 +140,19 @@ def _speed(
 
     unit, per = ("tflops", 1e12) if case.problem.operation.sums else ("gbps", 1e9)
     samples = timed[kernel]
-    cores = median(kernel.processor_times[-len(samples) :]) / median(samples)
-    is_own = not case.device.is_gpu and case.cache == "warm"  # A flush keeps cores busy as well.
-    return ({"busy_cores": max(cores, 0)} if is_own else {}) | {
+    return _processor_use(case, kernel, samples) | {
         unit: rate(kernel) / per,
         "vendor_ratio": 1.0 if case.is_vendor else rate(kernel) / rate(vendor) if vendor else None,
         "spread": stats.spread(samples),
         "timer": kernel.backend.timer if kernel.is_held else PLAIN_TIMER,
     }
+
+
+def _processor_use(case: Case, kernel: Contender, samples: list[float]) -> dict[str, Any]:
+    if case.device.is_gpu or case.cache == "cold":  # A flush keeps cores busy as well.
+        return {}
+    times = kernel.processor_times[-len(samples) :]
+    return {"busy_cores": median(times) / median(samples), "least_processor_time": min(times)}
 
 
 def _facts(contender: Contender) -> dict[str, Any]:

@@ -15,7 +15,7 @@ BATCH_SECONDS = 1e-3  # The timer's own 2 or 3 µs vanish in this.
 LARGEST_BATCH = 32
 WARM_UP_SECONDS = (0.005, 0.04)
 SETTLED = 0.01
-FEWEST_ROUNDS = 3
+FEWEST_ROUNDS, MOST_ROUNDS = 3, 1000
 PATIENCE = 10  # Times the budget, which slow kernels may take to get their rounds.
 
 
@@ -71,6 +71,6 @@ def _batch(seconds: float) -> int:
 def _is_enough(values: list[float], elapsed: float, effort: Effort) -> bool:
     if len(values) < effort.rounds:
         return len(values) >= FEWEST_ROUNDS and elapsed >= PATIENCE * effort.seconds
-    if elapsed >= effort.seconds or len(values) >= 100 * effort.rounds:
+    if elapsed >= effort.seconds or len(values) >= MOST_ROUNDS:
         return True
     return stats.uncertainty(values) <= effort.precision
