@@ -213,7 +213,10 @@ def test_check_only_times_nothing_and_still_fails_a_wrong_kernel(bench, samples)
 
 
 def test_a_slow_kernel_is_left_out_of_large_shapes_unless_they_are_named(bench, write):
-    write("slow.py", "import time\ndef matmul(a, b):\n    time.sleep(0.008)\n    return a @ b\n")
+    slow = (
+        "import time\ndef matmul(a, b):\n    time.sleep(len(a) * b.size / 2e9)\n    return a @ b\n"
+    )
+    write("slow.py", slow)
     write(
         "conftest.py",
         """

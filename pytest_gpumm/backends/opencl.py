@@ -10,7 +10,6 @@ from contextlib import contextmanager, nullcontext, suppress
 from functools import cache, cached_property, partial
 from pathlib import Path
 from types import ModuleType
-from typing import Any
 
 import numpy as np
 import psutil
@@ -18,7 +17,7 @@ import pyopencl as cl
 from pyopencl import array as cl_array
 
 from ..deadline import phase
-from ..errors import CannotRun, LaunchError
+from ..errors import CannotRun
 from ..model import Device, Kernel
 from . import BACKENDS, backend_class, opencl_launch
 from .base import (
@@ -139,17 +138,15 @@ class OpenCL(Backend):
                 cl.LocalMemory(launch.shared) if argument is None else argument
                 for argument in launch.arguments
             ]
-            first = True
+            is_compiled = self.device.is_gpu
 
             def call() -> None:
-                nonlocal first
-                try:
-                    event = function(launch.grid, launch.block, *arguments)
-                except cl.LogicError as error:
-                    raise LaunchError(f"{error}, with a block of {launch.block}") from None
-                if first and not self.device.is_gpu:
-                    self._wait_until_compiled(event)
-                first = False
+                nonlocal is_compiled
+                if is_compiled:
+                    function(launch.grid, launch.block, *arguments)
+                else:
+                    self._await_start(function.with_event(launch.grid, launch.block, *arguments))
+                    is_compiled = True
 
             return call
 
@@ -221,7 +218,7 @@ class OpenCL(Backend):
             self._staging = np.frombuffer(self.xp.cuda.alloc_pinned_memory(nbytes), np.uint8)
         return self._staging[:nbytes]
 
-    def _wait_until_compiled(self, event: cl.Event) -> None:
+    def _await_start(self, event: cl.Event) -> None:
         """PoCL makes machine code on a kernel's first launch. That is not the kernel's time."""
         self.queue.flush()
         with phase("starting the kernel"):
@@ -235,7 +232,7 @@ class OpenCL(Backend):
         This kernel goes first, and lasts until the driver has handed over the rest.
         """
         kernel = opencl_launch.function(self.queue, Path(__file__).with_name("delay.cl"), "delay")
-        run, steps = partial(kernel, (1,), (1,), self.allocate(4)), 100_000
+        run, steps = partial(kernel.with_event, (1,), (1,), self.allocate(4)), 100_000
         (event := run(np.uint32(steps))).wait()
         seconds = max(event.profile.end - event.profile.start, 1000) / 1e9
         return partial(run, np.uint32(steps * DELAY_SECONDS / seconds))
@@ -290,9 +287,8 @@ def _uid(device: cl.Device, position: int) -> str:
     if _is_cpu(device):
         return "cpu"
     if "cl_khr_device_uuid" in device.extensions:
-        # PyOpenCL has no name for this query. Its extension module is linked to the loader.
         raw = ctypes.create_string_buffer(16)
-        query: Any = ctypes.CDLL(cl._cl.__file__).clGetDeviceInfo
+        query = opencl_launch.loader().clGetDeviceInfo
         handle, size = ctypes.c_void_p(device.int_ptr), ctypes.c_size_t(16)
         if query(handle, CL_DEVICE_UUID_KHR, size, raw, None) == 0:
             return f"GPU-{uuid.UUID(bytes=raw.raw)}"

@@ -1,6 +1,8 @@
 """Compiled OpenCL kernels as callables. Python launchers build on `function` and `workspace`."""
 
+import ctypes
 import hashlib
+import operator
 import re
 import warnings
 from collections.abc import Sequence
@@ -13,7 +15,7 @@ import pyopencl as cl
 from ..catalog.source import local_files
 from ..compilers.process import include_options, located_source
 from ..deadline import phase
-from ..errors import CompileError
+from ..errors import CompileError, LaunchError
 
 _workspaces: dict[cl.CommandQueue, cl.Buffer] = {}
 
@@ -25,16 +27,46 @@ class Function:
         self.queue = queue
         self.kernel = cl.Kernel(program, entry)
         info = cl.kernel_work_group_info
-        self.max_threads: int = self.kernel.get_work_group_info(info.WORK_GROUP_SIZE, queue.device)
         self.static_shared: int = self.kernel.get_work_group_info(info.LOCAL_MEM_SIZE, queue.device)
 
-    def __call__(self, grid: Sequence[int], block: Sequence[int], *arguments: Any) -> cl.Event:
+    def __call__(self, grid: Sequence[int], block: Sequence[int], *arguments: Any) -> None:
         """`grid` counts work groups, as in CUDA. Scalars are passed as NumPy values."""
-        rank = max(len(grid), len(block))
-        groups, items = ((*sizes, 1, 1)[:rank] for sizes in (grid, block))
+        if self.queue.device.type & cl.device_type.CPU:
+            self.with_event(grid, block, *arguments)
+            return
+        # PyOpenCL asks for an event on every launch, and a GPU spends microseconds stamping it.
+        # The vendor's launches have none, so ours must not either.
+        everyone, group = self._prepare(grid, block, arguments)
+        sizes = ctypes.c_size_t * len(group)
+        queue, kernel = ctypes.c_void_p(self.queue.int_ptr), ctypes.c_void_p(self.kernel.int_ptr)
+        status = loader().clEnqueueNDRangeKernel(
+            queue, kernel, len(group), None, sizes(*everyone), sizes(*group), 0, None, None
+        )
+        if status:
+            raise LaunchError(f"OpenCL's error {status}, with a block of {group}")
+
+    def with_event(self, grid: Sequence[int], block: Sequence[int], *arguments: Any) -> cl.Event:
+        everyone, group = self._prepare(grid, block, arguments)
+        try:
+            return cl.enqueue_nd_range_kernel(self.queue, self.kernel, everyone, group)
+        except cl.LogicError as error:
+            raise LaunchError(f"{error}, with a block of {group}") from None
+
+    def _prepare(
+        self, grid: Sequence[int], block: Sequence[int], arguments: Sequence[Any]
+    ) -> tuple[tuple[int, ...], tuple[int, ...]]:
+        """Sets the arguments, and gives the global and the local size."""
         for index, argument in enumerate(arguments):
             self.kernel.set_arg(index, argument)
-        return cl.enqueue_nd_range_kernel(self.queue, self.kernel, groups, items, g_times_l=True)
+        rank = max(len(grid), len(block))
+        groups, group = ((*sizes, 1, 1)[:rank] for sizes in (grid, block))
+        return tuple(map(operator.mul, groups, group)), group
+
+
+@cache
+def loader() -> ctypes.CDLL:
+    """The OpenCL library that PyOpenCL is linked to, for what PyOpenCL does not offer."""
+    return ctypes.CDLL(cl._cl.__file__)
 
 
 @cache

@@ -1,7 +1,8 @@
 """Leaving a slow kernel out of a large shape that nobody asked for."""
 
+import math
+from collections import defaultdict
 from collections.abc import Callable
-from contextlib import suppress
 from dataclasses import replace
 
 from ..catalog.plan import check_serves
@@ -10,37 +11,52 @@ from ..model import Case, Job, Result, Shape
 from ..report.figures import seconds
 
 LONGEST_CALL = 0.4  # A case makes some twenty calls.
-PILOT_SIZE = 256
+LONGEST_PILOT = 0.1
+PILOT_SIZES = (256, 512, 1024, 2048)
 WORTH_A_FORECAST = 1 << 30
 
 
 class Forecast:
     def __init__(self, measure: Callable[[Job], Result]) -> None:
         self._measure = measure
-        self._rates: dict[object, float] = {}
+        self._seen: dict[object, list[tuple[int, float]]] = defaultdict(list)  # Work and seconds.
 
     def learn(self, case: Case, result: Result) -> None:
-        """Small shapes do not fill a device, so the best rate is the one that scales."""
         if result.median:
-            rate = case.problem.work / result.median
-            self._rates[_key(case)] = max(rate, self._rates.get(_key(case), 0))
+            self._seen[_key(case)].append((case.problem.work, result.median))
 
     def check(self, case: Case) -> None:
-        """Raises CannotRun if a call would take too long."""
+        """Raises CannotRun if a call would take too long.
+
+        Small shapes do not fill a device, so before it believes them it tries larger ones.
+        """
         if case.problem.work < WORTH_A_FORECAST:
             return
-        if _key(case) not in self._rates:
-            self._pilot(case)
-        time = case.problem.work / self._rates.get(_key(case), float("inf"))
-        if time > LONGEST_CALL:
+        for size in PILOT_SIZES:
+            if self._predict(case) <= LONGEST_CALL:
+                return
+            shape = Shape(*(min(side, size) for side in case.problem.shape))
+            pilot = replace(case, problem=replace(case.problem, shape=shape))
+            if pilot.problem.work > max((work for work, _ in self._seen[_key(case)]), default=0):
+                if LONGEST_PILOT < self._predict(pilot) < math.inf:
+                    break
+                if not self._try(pilot):
+                    return  # The case itself will say why.
+        if (time := self._predict(case)) > LONGEST_CALL:
             raise CannotRun(f"left out: a call would take about {seconds(time)}")
 
-    def _pilot(self, case: Case) -> None:
-        shape = Shape(*(min(size, PILOT_SIZE) for size in case.problem.shape))
-        small = replace(case, problem=replace(case.problem, shape=shape))
-        with suppress(CannotRun, Failure):  # The case itself will tell.
-            check_serves(small)
-            self.learn(small, self._measure(Job(small)))
+    def _predict(self, case: Case) -> float:
+        """At the best rate so far."""
+        scaled = (time * case.problem.work / work for work, time in self._seen[_key(case)])
+        return min(scaled, default=math.inf)
+
+    def _try(self, pilot: Case) -> bool:
+        try:
+            check_serves(pilot)
+            self.learn(pilot, self._measure(Job(pilot)))
+        except (CannotRun, Failure):
+            return False
+        return True
 
 
 def _key(case: Case) -> object:
