@@ -12,7 +12,7 @@ comma := ,
 .PHONY: bench test lint venv
 
 bench: venv
-	$(VENV)/bin/pytest --gpu-bench $(ARGS)
+	$(VENV)/bin/pytest --gpu-bench --ignore-glob='tests/*' $(ARGS)
 
 test: $(VENV)/.dev
 	$(VENV)/bin/pytest $(ARGS)

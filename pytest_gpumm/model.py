@@ -131,6 +131,8 @@ class Kernel:
     guessed_backend: str = ""  # What its imports suggest, for when `backends` is empty.
     pickled: bytes = field(default=b"", repr=False)
 
+    passed_over: tuple[str, ...] = ()  # Its file's other kernels, whose arguments do not bind.
+
     def __str__(self) -> str:
         return self.name
 

@@ -146,11 +146,45 @@ def test_more_cases_than_the_limit_are_refused(bench, write):
 
 def test_a_projects_own_tests_replace_the_suite_and_nothing_else_runs(bench, write):
     write("test_unrelated.py", "def test_other():\n    assert False\n")
-    write("test_broken.py", "import not_installed\n")
+    write("test_broken.py", "import not_installed\nTEXT = 'def test(gpu_bench): ...'\n")
     write("test_mine.py", "def test_mine(gpu_bench):\n    assert gpu_bench('cpu/loops').median\n")
     run = bench(*CPU)
     assert run.ret == 0
     assert list(run.outcomes) == ["test_mine[cpu-cpu/loops-float32-20x20x20]"]
+    assert "fail to import: test_broken.py." in run.out
+
+
+def test_a_file_with_gpu_tests_that_fails_to_import_is_an_error(bench, write):
+    write("test_mine.py", "import not_installed\ndef test_mine(gpu_bench): ...\n")
+    run = bench(*CPU)
+    assert run.ret == 2 and "No module named 'not_installed'" in run.out
+
+
+def test_a_run_whose_only_case_fails_as_expected_is_not_green(bench, write):
+    test = "def test_mine(gpu_bench):\n    gpu_bench(lambda a, b: -a @ b)\n"
+    write("test_mine.py", f"import pytest\n@pytest.mark.xfail\n{test}")
+    run = bench(*CPU)
+    assert run.ret == 5 and "1 xfailed" in run.out and "no case passed" in run.out
+
+
+@pytest.mark.parametrize("option", ["--benchmark-disable", "--gpu-shard=9/9", "-k nothing"])
+def test_a_run_that_times_nothing_keeps_the_earlier_timings(bench, write, option):
+    kept = write("kept.json", "earlier")
+    run = bench(*CPU, *option.split(), "--benchmark-json=kept.json")
+    assert kept.read_text() == "earlier" and "kept.json stays as it was" in run.out
+
+
+def test_a_kernel_of_a_file_that_is_passed_over_is_named(bench, write, samples):
+    other = "__kernel void other(__global float *x, int p, int q, int r, int s, int t) {}"
+    write("mine.cl", (samples / "right/plain.cl").read_text() + other)
+    run = bench("--gpu-kernel=mine.cl", "--gpu-shape=20", "--benchmark-disable")
+    assert run.ret == 0 and "do not bind: mine.cl:other." in run.out
+
+
+def test_a_busy_cpu_is_pointed_out(bench, write):
+    for load, is_busy in ((0, False), (9999, True)):
+        write("conftest.py", f"import os\nos.getloadavg = lambda: [{load}] * 3\n")
+        assert ("The CPU was busy" in bench(*CPU).out) == is_busy
 
 
 def test_fixtures_follow_the_options_and_can_be_overridden(bench, write):
@@ -182,10 +216,18 @@ def test_fixtures_follow_the_options_and_can_be_overridden(bench, write):
     }
 
 
-def test_a_kernel_that_a_test_cannot_find_exits_4(bench, write):
-    write("test_mine.py", "def test_mine(gpu_bench):\n    gpu_bench('cpu/' + 'lops')\n")
+@pytest.mark.parametrize(
+    ("argument", "words"),
+    [
+        ("'cpu/' + 'lops'", "Did you mean 'cpu/loops'?"),
+        ("'absent.cu'", "test_mine.py::test_mine: unknown kernel file"),
+        ("None", "takes a name, a path or a function"),
+    ],
+)
+def test_a_kernel_that_a_test_cannot_find_exits_4(bench, write, argument, words):
+    write("test_mine.py", f"def test_mine(gpu_bench):\n    gpu_bench({argument})\n")
     run = bench(*CPU)
-    assert run.ret == 4 and "Did you mean 'cpu/loops'?" in run.out
+    assert run.ret == 4 and words in run.out
 
 
 def test_ini_twins_apply_until_the_command_line_overrides_them(bench, write):

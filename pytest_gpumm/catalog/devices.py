@@ -1,5 +1,6 @@
 """Which of the devices that were found a run uses."""
 
+import os
 from collections.abc import Mapping, Sequence
 
 from ..backends import BACKENDS
@@ -53,3 +54,11 @@ def no_gpu_note(devices: Sequence[Device], found: Found) -> str:
 def _offer(found: Found) -> str:
     devices = all_devices(found)
     return f" Did you mean {devices[0] if devices else 'cpu'}?"
+
+
+def busy_note(devices: Sequence[Device]) -> str:
+    """A BLAS whose threads wait for a core can be a hundred times slower, and steadily so."""
+    load, cores = os.getloadavg()[0], os.cpu_count() or 1
+    if load <= cores or all(device.is_gpu for device in devices):
+        return ""
+    return f"The CPU was busy, with a load of {load:.1f} on {cores} cores: distrust its times."

@@ -126,7 +126,8 @@ class SourceFile:
             raise Malformed
         if not kernels:
             raise BadInput("\n".join(list(dict.fromkeys(refusals))[:5]))
-        return kernels
+        others = tuple(f.name for f in candidates if f.is_kernel and f.name not in kernels)
+        return {name: replace(kernel, passed_over=others) for name, kernel in kernels.items()}
 
     def _chosen(self, base: Kernel, entry: str, declarations: Declarations) -> Kernel:
         name, bracket, arguments = entry.partition("<")

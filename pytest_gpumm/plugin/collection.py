@@ -56,9 +56,11 @@ class Collector:
         """A test file that has nothing to do with us may fail to import."""
         report = yield
         is_module = isinstance(collector, pytest.Module)
-        if not report.passed and is_module and b"gpu_" not in collector.path.read_bytes():
-            return pytest.CollectReport(report.nodeid, "passed", None, [])
-        return report
+        if report.passed or not is_module or user_tests.takes_our_fixtures(collector.path):
+            return report
+        if report.failed:
+            self._context.collected.unimported.append(report.nodeid)
+        return pytest.CollectReport(report.nodeid, "passed", None, [])
 
     def pytest_make_parametrize_id(self, val: object, argname: str) -> str | None:
         return user_tests.id_of(argname, val)
@@ -67,9 +69,10 @@ class Collector:
         if "_gpu_slot" not in metafunc.fixturenames:
             return
         slots: Sequence[Slot] = []
-        with self._noting_bad_input():
+        node = metafunc.definition
+        with self._noting_bad_input("" if node.path == SUITE else f"{node.nodeid}: "):
             slots = self._slots(metafunc)
-        fields = _fields(metafunc.definition)
+        fields = _fields(node)
         distinct = {(slot.added, *(getattr(slot, f) for f in fields)): slot for slot in slots}
         ids = [_slot_id(slot, fields) for slot in distinct.values()]
         metafunc.parametrize("_gpu_slot", list(distinct.values()), indirect=True, ids=ids)
@@ -163,11 +166,11 @@ class Collector:
         return bool(self._context.named) and not _has_path(config)
 
     @contextmanager
-    def _noting_bad_input(self) -> Iterator[None]:
+    def _noting_bad_input(self, place: str = "") -> Iterator[None]:
         try:
             yield
         except BadInput as error:
-            self._context.collected.errors.append(str(error))
+            self._context.collected.errors.append(f"{place}{error}")
 
 
 def _has_path(config: pytest.Config) -> bool:

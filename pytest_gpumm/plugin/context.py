@@ -16,6 +16,7 @@ class Collected:
     ids: set[str] = field(default_factory=set)  # Known at collection, whether selected or not.
     selected: set[str] = field(default_factory=set)  # The names of kernels that have an item.
     deselected: set[str] = field(default_factory=set)
+    unimported: list[str] = field(default_factory=list)  # Test files that seem not to be ours.
     unchecked_overlap: bool = False  # Some ids are known only once their tests have run.
     errors: list[str] = field(default_factory=list)  # Bad input that showed after the start.
 
@@ -31,9 +32,12 @@ class Context:
     collected: Collected = field(default_factory=Collected)
 
     @property
+    def named_kernels(self) -> list[Kernel]:
+        return list(dict.fromkeys(kernel for kernels in self.named.values() for kernel in kernels))
+
+    @property
     def kernels(self) -> list[Kernel]:
-        named = [kernel for kernels in self.named.values() for kernel in kernels]
-        return list(dict.fromkeys(named)) or self.plan.suite_kernels()
+        return self.named_kernels or self.plan.suite_kernels()
 
     @property
     def host(self) -> Device | None:

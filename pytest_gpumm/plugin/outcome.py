@@ -3,7 +3,7 @@
 import os
 import pickle
 import shlex
-from collections.abc import Generator, Iterator
+from collections.abc import Generator, Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -18,6 +18,7 @@ from ..report.figures import with_speedups
 from . import entries
 from .context import Context
 from .outputs import write_outputs
+from .settings import Settings
 
 # Any of these asks for pytest-benchmark's own table.
 TABLE_OPTIONS = tuple(
@@ -99,25 +100,47 @@ class Outcome:
         entries.update(self._config, records)
         has_ended = session.exitstatus != pytest.ExitCode.INTERRUPTED and not session.shouldfail
         errors = list(dict.fromkeys([*context.collected.errors, *self._gate_errors(has_ended)]))
-        idle = list(self._idle()) if has_ended and not errors else []
+        idle = list(self._idle(session)) if has_ended and not errors else []
+        settings = self._without_empty_json(context.settings)
         known = context.collected.ids | set(self._records)
         stored = (id for baseline in context.gate.baselines for id in baseline.timings)
         self._run = Run(
             tuple(records),
             tuple(context.plan.devices),
-            notes=tuple(context.notes),
+            notes=tuple(self._notes()),
             problems=(*errors, *idle),
             missing=tuple(id for id in dict.fromkeys(stored) if id not in known and "::" in id),
             command=shlex.join(["pytest", *map(str, self._config.invocation_params.args)]),
         )
         if records or not errors:
-            self._written, failures = write_outputs(self._config, context.settings, self._run)
+            self._written, failures = write_outputs(self._config, settings, self._run)
             errors += failures
             self._run = replace(self._run, problems=(*errors, *idle))
         if errors:
             session.exitstatus = pytest.ExitCode.USAGE_ERROR
         elif idle and session.exitstatus == pytest.ExitCode.OK:
             session.exitstatus = pytest.ExitCode.NO_TESTS_COLLECTED
+
+    def _without_empty_json(self, settings: Settings) -> Settings:
+        """A run that neither timed nor failed a case does not replace a file of timings."""
+        has_news = any(record.samples or record.outcome == "failed" for record in self._counted)
+        if settings.json and settings.json.exists() and not has_news:
+            self._context.notes.append(f"Nothing was timed, so {settings.json} stays as it was.")
+            return replace(settings, json=None)
+        return settings
+
+    def _notes(self) -> Iterator[str]:
+        context = self._context
+        yield from context.notes
+        if files := context.collected.unimported:
+            yield f"These files take no gpu_ fixture, and fail to import: {_some(files)}."
+        passed_over = {
+            (kernel.path, name): None
+            for kernel in context.named_kernels
+            for name in kernel.passed_over
+        }
+        if names := [f"{path.name}:{name}" for path, name in passed_over if path]:
+            yield f"Not run, as their arguments do not bind: {_some(names)}. Name one to see why."
 
     def _gate_errors(self, has_ended: bool) -> Iterator[str]:
         """The check that collection could not make, since tests chose their kernels as they ran."""
@@ -137,7 +160,7 @@ class Outcome:
         is_new = any(v.status == "new" and v.against == ref for v in record.verdicts)
         return is_new and "reference_failure" not in record.info
 
-    def _idle(self) -> Iterator[str]:
+    def _idle(self, session: pytest.Session) -> Iterator[str]:
         """Why a run with no failure is not green all the same."""
         context = self._context
         ran = {record.info["kernel"] for record in self._counted if record.outcome != "skipped"}
@@ -155,8 +178,12 @@ class Outcome:
                     label = variants[0].name if len(files) > 1 else spec
                     yield f"{label} ran nowhere: {self._why_not(variants[0])}."
         if not ran:
-            reasons = [record.message for record in self._counted]
-            yield "no case ran" + (f": {reasons[0]}." if reasons and not context.named else ".")
+            reasons = [record.message for record in self._counted if not context.named]
+            if context.settings.shard[1] > 1 and not self._counted:
+                reasons = ["the shard {}/{} has none".format(*context.settings.shard)]
+            yield "no case ran" + (f": {reasons[0]}." if reasons else ".")
+        elif not session.testsfailed and all(r.outcome != "passed" for r in self._counted):
+            yield "no case passed: each one that ran failed, as its test expected."
 
     def _why_not(self, kernel: Kernel) -> str:
         plan = self._context.plan
@@ -173,3 +200,7 @@ class Outcome:
             return "no test of this run uses it"
         served = (kernel.ops or ["matmul"], kernel.dtypes or ["float32"], kernel.layouts or ["nn"])
         return "it serves only {} in {} with the layout {}".format(*map(" or ".join, served))
+
+
+def _some(names: Sequence[str], most: int = 5) -> str:
+    return ", ".join(names[:most]) + (f" and {len(names) - most} more" if names[most:] else "")

@@ -66,7 +66,7 @@ class Runner:
             raise BadInput(f"{item.name} calls gpu_bench twice. Parametrize it over the kernels.")
         context = self._context
         overridden = user_tests.overridden(item)
-        if given is slot.kernel and not overridden:
+        if slot.kernel and given is slot.kernel and not overridden:
             return slot
         slot = user_tests.normalized(slot, context.found)
         kernels = user_tests.resolve(given, item, (slot.op,))

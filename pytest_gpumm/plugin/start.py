@@ -64,7 +64,8 @@ def _prepare(
     found = parallel.inherited_devices(config) or workers.discover(_backends(settings, kernels))
     devices = device_catalog.choose_devices(settings.devices, found)
     no_gpu = "" if settings.devices else device_catalog.no_gpu_note(devices, found)
-    notes = [*filter(None, [no_gpu]), *shapes.notes]
+    busy = device_catalog.busy_note(devices) if settings.timed else ""
+    notes = [*filter(None, [no_gpu, busy]), *shapes.notes]
     large_on_host = settings.transfers and any(device.is_gpu for device in devices)
     plan = replace(
         plan, devices=devices, shapes=shapes, cache=settings.cache, large_on_host=large_on_host
