@@ -67,6 +67,7 @@ def test_oclgrind_finds_a_race_and_a_stray_read_with_their_lines(bench, samples)
     race, stray = run.failures.values()
     assert race.startswith("wrong result:") and "race" in race and "line 12" in race
     assert stray.startswith("wrong result: Invalid read") and "line 9" in stray
+    assert "barrier(" not in race  # Line 11, which Oclgrind quotes as line 12.
     assert run.outcomes_of("opencl/tiled") == ["passed"] and not run.entries
 
 
@@ -90,6 +91,22 @@ CHEATS = {
         """,
         "as long on new inputs",
     ),
+    "remembers_after_five_calls": (
+        """
+        import time
+        last, times, result = None, 0, None
+        def matmul(a, b):
+            global last, times, result
+            key = a.tobytes() + b.tobytes()
+            last, times = key, times + 1 if key == last else 1
+            if times <= 5:
+                time.sleep(0.01)
+                result = a @ b
+            return result
+        """,
+        "as long on new inputs",
+    ),
+    "returns_beside_out": ("def matmul(a, b, out): return a @ b", "must fill it"),
     "skips_a_filled_c": (
         """
         import numpy
@@ -218,6 +235,56 @@ def test_a_geometry_that_does_not_suit_gets_the_lines_to_add(bench, write, sampl
     [message] = run.failures.values()
     assert "does not suit it" in message
     assert all(f"// gpumm: {line}\n" in message for line in lines)
+
+
+@pytest.mark.parametrize(
+    ("layout", "changes"),
+    [
+        ("nt", {"l * n + col": "col * k + l"}),
+        (
+            "col",
+            {
+                "row * k + l": "l * m + row",
+                "l * n + col": "col * k + l",
+                "row * n + col": "col * m + row",
+            },
+        ),
+    ],
+)
+def test_a_kernel_for_another_layout_gets_the_line_to_add(bench, write, samples, layout, changes):
+    source = (samples / "right/plain.cl").read_text()
+    for old, new in changes.items():
+        source = source.replace(old, new)
+    write("mine.cl", source)
+    run = bench(OPENCL, "--gpu-kernel=mine.cl", "--gpu-shape=67x45x131", "--benchmark-disable")
+    [message] = run.failures.values()
+    assert f"// gpumm: layout = {layout}\n  Repeat" in message
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "words"),
+    [
+        ("void", "__attribute__((reqd_work_group_size(8, 4, 1))) void", "gpumm: block = 8, 4\n"),
+        (
+            "float sum = 0.0f",
+            "volatile __local float x[1 << 26]; float sum = x[k]",
+            "more than the device has",
+        ),
+    ],
+)
+def test_a_launch_that_the_source_rules_out_says_why(bench, write, samples, old, new, words):
+    write("mine.cl", (samples / "right/plain.cl").read_text().replace(old, new))
+    run = bench(OPENCL, "--gpu-kernel=mine.cl", "--gpu-shape=20", "--benchmark-disable")
+    [message] = run.failures.values()
+    assert message.startswith("launch error:") and words in message
+
+
+def test_a_kernel_cannot_replace_the_hosts_clock(bench, write):
+    slow = "def matmul(a, b):\n    time.sleep(0.002)\n    return a @ b"
+    fake = "real = time.perf_counter\ntime.perf_counter = lambda: real() / 100"
+    write("mine.py", f"import time\n{fake}\n{slow}")
+    [entry] = bench(*CPU, "--gpu-kernel=mine.py", "-k", "mine").entries
+    assert entry["stats"]["min"] >= 0.002
 
 
 def test_nvidias_opencl_messages_get_the_users_file_and_line():

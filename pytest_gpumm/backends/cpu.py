@@ -2,10 +2,10 @@
 
 import platform
 import re
-import time
 from collections.abc import Sequence
 from functools import cache, cached_property
 from pathlib import Path
+from time import perf_counter, thread_time  # Bound now, before a kernel can replace them.
 from types import ModuleType
 from typing import Any
 
@@ -74,15 +74,15 @@ class Cpu(Backend):
 
     def time(self, work: Call, prelude: Call, hold: bool) -> float:
         prelude()
-        start = time.perf_counter()
+        start = perf_counter()
         work()
-        return time.perf_counter() - start
+        return perf_counter() - start
 
     def flush_cache(self) -> None:
         np.add(self._evictor, 1, out=self._evictor)  # A plain fill may bypass the caches.
 
     def processor_seconds(self) -> float:
-        return time.thread_time()  # The threads of a BLAS spin between calls, so they do not count.
+        return thread_time()  # The threads of a BLAS spin between calls, so they do not count.
 
     def free_memory(self) -> int:
         return psutil.virtual_memory().available

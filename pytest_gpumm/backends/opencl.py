@@ -17,7 +17,7 @@ import pyopencl as cl
 from pyopencl import array as cl_array
 
 from ..deadline import phase
-from ..errors import CannotRun
+from ..errors import CannotRun, LaunchError
 from ..model import Device, Kernel
 from . import BACKENDS, backend_class, opencl_launch
 from .base import (
@@ -134,6 +134,12 @@ class OpenCL(Backend):
         function = opencl_launch.function(self.queue, kernel.path, kernel.entry, *options)
 
         def bind(launch: Launch) -> Call:
+            required = function.required_block
+            if any(required) and (*launch.block, 1, 1)[:3] != required:
+                raise LaunchError(
+                    f"it requires a block of {required}, and got {launch.block}. Add this line:\n"
+                    f"  // gpumm: block = {', '.join(map(str, required)).removesuffix(', 1')}"
+                )
             arguments = [
                 cl.LocalMemory(launch.shared) if argument is None else argument
                 for argument in launch.arguments

@@ -28,6 +28,10 @@ class Function:
         self.kernel = cl.Kernel(program, entry)
         info = cl.kernel_work_group_info
         self.static_shared: int = self.kernel.get_work_group_info(info.LOCAL_MEM_SIZE, queue.device)
+        # That of `reqd_work_group_size`, or zeros.
+        self.required_block = tuple(
+            self.kernel.get_work_group_info(info.COMPILE_WORK_GROUP_SIZE, queue.device)
+        )
 
     def __call__(self, grid: Sequence[int], block: Sequence[int], *arguments: Any) -> None:
         """`grid` counts work groups, as in CUDA. Scalars are passed as NumPy values."""
@@ -108,6 +112,7 @@ def _compiler_messages(text: str, path: Path) -> str:
     text = re.sub(r"<kernel>:(\d+)", lambda found: f"{path}:{int(found[1]) - 1}", text)
     wrapping = re.compile(
         r"clBuildProgram failed|Build on <|\(options: |\(source saved as|Device .* failed"
+        r"|.*<unknown>:0:0"
     )
     lines = [line for line in text.splitlines() if line.strip() and not wrapping.match(line)]
     return "\n".join(lines) or text

@@ -10,6 +10,7 @@ from .trials import NORMAL
 SLOWER_ON_NEW_INPUTS = 1.5
 TIMER_SECONDS = 5e-6
 PAIRS = 9
+PRIMING_CALLS, PRIMING_SECONDS = 32, 0.5
 
 
 def check_stream_order(contender: Contender) -> None:
@@ -45,24 +46,31 @@ def check_stream_order(contender: Contender) -> None:
 def check_new_inputs(contender: Contender) -> None:
     """A kernel that recognizes its inputs is always right, but quick only on the timed ones.
 
-    Each pair of calls has the same lead-up, but only the first has inputs that are new. An honest
+    Each pair of calls has the same lead-up, but only the second has inputs that are new. An honest
     kernel passes with the first pair that noise does not spoil.
     """
-    setting = contender.setting
-    if not setting.inputs:
+    if not contender.setting.inputs:
         return
-    trial = setting.trials[NORMAL]
     new: list[float] = []
     repeated: list[float] = []
-    for shift in range(1, PAIRS + 1):
-        for times in (new, repeated):
-            for operand in setting.inputs:
-                bits = trial.inputs[operand.name]
-                operand.write(bits ^ operand.format.bits(shift))  # Only the lowest bits differ.
-            times.append(contender.time(1))
+    for change in range(1, PAIRS + 1):
+        repeated.append(_time_with(contender, 0))
+        new.append(_time_with(contender, change))
         if min(new) <= SLOWER_ON_NEW_INPUTS * median(repeated) + TIMER_SECONDS:
             return
+        # It may trust its inputs only after several calls in a row.
+        seconds = _time_with(contender, 0)
+        for _ in range(min(PRIMING_CALLS, int(PRIMING_SECONDS / seconds))):
+            contender.run(contender.call)
     raise WrongResult(
         f"it takes {min(new) / median(repeated):.1f} times as long on new inputs as on repeated "
         "ones.\n  Does it keep results, or packed inputs? Each call must do all the work."
     )
+
+
+def _time_with(contender: Contender, change: int) -> float:
+    """One call, on the timed inputs with these of their lowest bits flipped."""
+    inputs = contender.setting.trials[NORMAL].inputs
+    for operand in contender.setting.inputs:
+        operand.write(inputs[operand.name] ^ operand.format.bits(change))
+    return contender.time(1)

@@ -80,6 +80,8 @@ def _beyond(limits: Limits, grid: tuple[int, ...], block: tuple[int, ...], share
         for axis, size, limit in zip("xyz", sizes, most, strict=False):
             if size > limit:
                 return f"the {what}'s {axis} is {size}, and the limit is {limit}"
+    if limits.shared < 0:
+        return f"it declares {-limits.shared} bytes of shared memory more than the device has"
     if shared > limits.shared:
         return (
             f"it asks for {shared} dynamic bytes of shared memory, and the limit is {limits.shared}"

@@ -3,7 +3,7 @@
 import math
 import os
 import shlex
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
@@ -12,7 +12,7 @@ import pytest
 
 from ..catalog.geometry import geometry, guesses
 from ..errors import CannotRun, Failure
-from ..model import Case, Job, Kernel, Result
+from ..model import COLUMN_MAJOR, Case, Job, Kernel, Result
 from .settings import Settings
 
 LARGEST_TRY = 1 << 31  # The work above which other geometries are not tried.
@@ -29,14 +29,24 @@ class Adviser:
             lines.append("An operand has over 2³¹ elements. Does an `int` index wrap?")
         elif case.kernel.kind == "device" and failure.is_misplaced:
             lines += self._about_geometry(case)
+        elif case.kernel.kind == "python" and "never written" in lines[0]:
+            lines.append("A function that takes `out` must fill it, and be done when it returns.")
         return "\n  ".join([*lines, f"Repeat: {self._repeat(item, case)}"])
 
     def _about_geometry(self, case: Case) -> list[str]:
         (grid, block, _), (m, n, _) = geometry(case.kernel, case.problem), case.problem.shape
         launch = f"{grid} blocks of {block} for m={m}, n={n}"
+        suitable = self._search(case)
+        if suitable and suitable.layouts != case.kernel.layouts:
+            lines = _header(suitable.block, suitable.grid) * (suitable.grid != case.kernel.grid)
+            return [
+                "It is right in another layout. If that is meant, add:",
+                f"  // gpumm: layout = {suitable.layouts[0]}",
+                *lines,
+            ]
         if case.kernel.grid:
             return [f"Does the grid round up, and suit the indices? It is {launch}."]
-        if suitable := self._search(case):
+        if suitable:
             return [
                 f"The default geometry, {launch}, does not suit it. It is right with these lines:",
                 *_header(suitable.block, suitable.grid),
@@ -49,15 +59,18 @@ class Adviser:
         ]
 
     def _search(self, case: Case) -> Kernel | None:
-        """A geometry with which the kernel passes. Each kernel gets one search."""
+        """A geometry or a layout with which the kernel passes. Each kernel gets one search."""
         if case.kernel not in self._suitable and case.problem.work <= LARGEST_TRY:
-            tried = (guess for guess in guesses(case.kernel) if self._passes(case, guess))
+            tried = (guess for guess in _guesses(case) if self._passes(case, guess))
             self._suitable[case.kernel] = None if self._settings.sanitize else next(tried, None)
         return self._suitable.get(case.kernel)
 
     def _passes(self, case: Case, kernel: Kernel) -> bool:
+        is_relaid = kernel.layouts != case.kernel.layouts
+        problem = replace(case.problem, layout=kernel.layouts[0]) if is_relaid else case.problem
         with suppress(CannotRun, Failure):
-            return bool(self._measure(Job(replace(case, kernel=kernel), effort=None)))
+            job = Job(replace(case, kernel=kernel, problem=problem), effort=None)
+            return bool(self._measure(job))
         return False
 
     def _repeat(self, item: pytest.Item, case: Case) -> str:
@@ -86,6 +99,17 @@ class Adviser:
         ]
         words += [f"--gpu-baseline={name}" for name in settings.baselines.items]
         return shlex.join(words + ["--gpu-sanitize"] * settings.sanitize)
+
+
+def _guesses(case: Case) -> Iterator[Kernel]:
+    kernel = case.kernel
+    geometries = [] if kernel.grid else list(guesses(kernel))
+    yield from geometries
+    if not kernel.layouts and case.problem.operation.sums:
+        yield replace(kernel, layouts=("nt",))
+        # Column-major kernels mostly run x along the rows, which is the last guess.
+        for guess in (kernel, *geometries[-1:]):
+            yield replace(guess, layouts=(COLUMN_MAJOR,))
 
 
 def _may_wrap(case: Case) -> bool:

@@ -4,7 +4,7 @@ import os
 import re
 import shutil
 from collections.abc import Sequence
-from itertools import takewhile
+from itertools import pairwise, takewhile
 from pathlib import Path
 
 from ..backends import BACKENDS
@@ -63,9 +63,14 @@ def findings(log: Path) -> str:
     lines = [line for line in lines if line.strip() and not _CHATTER.match(line)]
     # A report's first line starts at the margin, and the rest of it is indented.
     first = [*lines[:1], *takewhile(lambda line: line[0].isspace(), lines[1:])]
-    kept = [line.strip() for line in first if not _NOT_SOURCE.match(line)]
+    # Oclgrind's quote of a line is off by one, since it counts our #line directive.
+    kept = [
+        line.strip()
+        for before, line in pairwise(["", *first])
+        if not _NOT_SOURCE.match(line) and not before.lstrip().startswith("At line ")
+    ]
     return "\n  ".join(kept[:FIRST_LINES])
 
 
 _CHATTER = re.compile(r"COMPUTE-SANITIZER|(ERROR|RACECHECK) SUMMARY")
-_NOT_SOURCE = re.compile(r"\s*(%[\w.]+ = |store |call |tail call |\(source not available)")
+_NOT_SOURCE = re.compile(r"\s*(%[\w.]+ = |store |call |tail call )")
