@@ -182,6 +182,17 @@ def test_uncommitted_kernel_is_refused(repository, how):
     assert name in str(error.value)
 
 
+def test_uncommitted_helper_of_a_function_kernel_is_refused(repository):
+    test = (
+        "import helper\ndef test_mine(gpu_bench):\n    gpu_bench(lambda a, b: helper.product(a, b))"
+    )
+    repository.commit({"test_mine.py": test, "helper.py": "def product(a, b): return a @ b"})
+    command = ["pytest", "--gpu-bench", "--gpu-device=cpu", "--gpu-shape=20", "--gpu-asv"]
+    repository.run(*command)
+    (repository.path / "helper.py").write_text("def product(a, b): return a.dot(b)")
+    assert "uncommitted changes to helper.py" in repository.run(*command, code=4).stdout
+
+
 def test_only_the_measured_kernels_of_the_repository_must_be_committed(repository, tmp_path):
     installed = repository.path / "ignored" / "lib" / "site-packages" / "naive.cl"
     installed.parent.mkdir(parents=True)
@@ -215,7 +226,7 @@ def test_what_the_history_lacks_is_named_before_measuring(tmp_path, monkeypatch)
     with pytest.raises(BadInput, match="not an ASV configuration"):
         check_recordable(tmp_path, [])
     monkeypatch.setitem(sys.modules, "asv", None)
-    with pytest.raises(BadInput, match=r"pytest-gpumm\[history\]"):
+    with pytest.raises(BadInput, match="extra history"):
         check_recordable(tmp_path, [])
 
 

@@ -48,7 +48,9 @@ def test_transfers_give_the_speed_up_with_and_without_the_copies(bench):
     assert info["round_trip"] > max(info["copy_in"], info["copy_out"]) > 0
     with_copies = loops["stats"]["median"] / info["round_trip"]
     assert info["speedup_with_copies"]["cpu/loops"] == pytest.approx(with_copies)
-    assert "round trip" in run.out and "beats cpu/numpy" in run.out
+    assert "beats cpu/numpy" in run.out
+    table = run.out.partition("the quickest round trip")[2]
+    assert "opencl/naive" in table and "clblast" not in table
 
 
 @pytest.mark.parametrize("kernel", CUDA_SOURCES, ids=str)

@@ -67,6 +67,11 @@ def modules_used(function: Callable[..., Any]) -> set[str]:
     return modules
 
 
+def own_files(modules: set[str]) -> list[Path]:
+    """Of the modules that are the user's, not installed ones."""
+    return [Path(str(sys.modules[name].__file__)) for name in sorted(filter(_is_users, modules))]
+
+
 def pickled(function: Callable[..., Any], modules: set[str]) -> bytes:
     """The user's own modules travel by value, since only pytest knows how to import them."""
     already = cloudpickle.list_registry_pickle_by_value()

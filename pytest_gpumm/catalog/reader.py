@@ -53,6 +53,9 @@ def read_function(function: Callable[..., Any], name: str) -> Kernel:
     modules = functions.modules_used(function)
     kernel = replace(
         _of_header(name, header),
+        files=tuple(
+            {used: None for own in functions.own_files(modules) for used in local_files(own)}
+        ),
         pickled=functions.pickled(function, modules),
         source_hash=hash_sources([text]),
     )

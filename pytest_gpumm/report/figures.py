@@ -2,7 +2,7 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 
 from ..model import CPU_BASES, Record, Verdict
@@ -45,16 +45,26 @@ def with_speedups(records: Sequence[Record]) -> list[Record]:
     return [add(record) for record in records]
 
 
-def break_even(records: Iterable[Record]) -> list[str]:
+def before_vendors(records: Sequence[Record]) -> list[Record]:
+    """Without the vendor, wherever another kernel ran its problem on its device."""
+    served = {(r.info["device"], _problem(r)) for r in records if not r.info["is_vendor"]}
+    return [
+        record
+        for record in records
+        if not (record.info["is_vendor"] and (record.info["device"], _problem(record)) in served)
+    ]
+
+
+def break_even(records: Sequence[Record]) -> list[str]:
     """From which size each device's best kernel beats the CPU, with and without the copies."""
     groups: dict[tuple[str, str], list[Record]] = defaultdict(list)
-    for record in records:
+    for record in before_vendors([r for r in records if "speedup_with_copies" in r.info]):
         info = record.info
-        for base in info.get("speedup_with_copies", ()):
+        for base in info["speedup_with_copies"]:
             groups[f"{info['device']} ({info['op']}, {info['dtype']})", base].append(record)
     return [
-        f"{device} beats {base} {_from_which(group, 'speedup', base)} without the copies, "
-        f"and {_from_which(group, 'speedup_with_copies', base)} with them."
+        f"{device} beats {base}: without the copies, {_from_which(group, 'speedup', base)}; "
+        f"with them, {_from_which(group, 'speedup_with_copies', base)}."
         for (device, base), group in groups.items()
     ]
 

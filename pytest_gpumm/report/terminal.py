@@ -6,7 +6,8 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from statistics import geometric_mean
 
 from ..model import CPU_BASES, PLAIN_TIMER, Record, Run
-from .figures import break_even, change, seconds, size, three_digits
+from .digest import counted
+from .figures import before_vendors, break_even, change, seconds, size, three_digits
 
 WIDTH = 100
 LONGEST_LABEL = 60
@@ -55,7 +56,7 @@ def _table(title: str, records: Sequence[Record], base: str) -> Iterator[str]:
     def row(record: Record) -> str:
         label = _label(record)
         return (
-            f"{label} {record.info['test'].rpartition('::')[2]}" if len(tests[label]) > 1 else label
+            f"{label} {record.info['test'].partition('::')[2]}" if len(tests[label]) > 1 else label
         )
 
     best = _best_variants(records)
@@ -144,7 +145,7 @@ def _transfers(records: Sequence[Record]) -> Iterator[str]:
     tables: dict[str, dict[str, Record]] = defaultdict(dict)
     timed = [record for record in records if "speedup_with_copies" in record.info]
     timed = timed or [record for record in records if "round_trip" in record.info]
-    for record in sorted(timed, key=lambda record: -record.info["round_trip"]):
+    for record in sorted(before_vendors(timed), key=lambda record: -record.info["round_trip"]):
         tables[_title(record)][record.info["shape"]] = record
     for title, best in tables.items():
         cells = {shape: _transfer_cells(record) for shape, record in best.items()}
@@ -161,8 +162,9 @@ def _transfers(records: Sequence[Record]) -> Iterator[str]:
 def _transfer_cells(record: Record) -> dict[str, str]:
     info = record.info
     times = {"copy in": info["copy_in"], "kernel": record.median, "copy out": info["copy_out"]}
-    cells = {name: f" {seconds(time)}" for name, time in times.items()}
-    cells["round trip"] = f"    {seconds(info['round_trip'])}"
+    cells = {"": f" {_short(_label(record), 24)}"}
+    cells |= {name: f" {seconds(time)}" for name, time in times.items()}
+    cells["round trip"] = f" {seconds(info['round_trip'])}"
     for base, ratio in info.get("speedup_with_copies", {}).items():
         cells[base] = f" {_times(info['speedup'][base]):>7} {_times(ratio):>7}"
     return cells
@@ -177,7 +179,11 @@ def _lists(run: Run, most: int | None) -> Iterator[str]:
         case = f"{_label(record)} {info['device']} {info['dtype']} {info['layout']} {info['shape']}"
         for verdict in record.verdicts:
             if verdict.status != "same":
-                how = "not in" if verdict.status == "new" else f"{change(verdict)} against"
+                how = (
+                    "nothing to compare in"
+                    if verdict.status == "new"
+                    else f"{change(verdict)} against"
+                )
                 lists[headings[verdict.status]].append(f"{case}: {how} {verdict.against}")
         remarks = {
             "Left out as too slow (name the shape to run it)": record.message.startswith(
@@ -197,7 +203,7 @@ def _lists(run: Run, most: int | None) -> Iterator[str]:
                 lists.setdefault(heading, []).append(case + why)
     if judged := [r for r in run.records if any(v.status != "new" for v in r.verdicts)]:
         slower = sum(any(v.status == "slower" for v in r.verdicts) for r in judged)
-        yield f"The gate compared {len(judged)} cases and found {slower} slower."
+        yield f"The gate compared {counted(len(judged), 'case')} and found {slower} slower."
     for heading, lines in lists.items():
         if lines:
             yield f"{heading} ({len(lines)}):"
