@@ -150,7 +150,8 @@ def _transfers(records: Sequence[Record]) -> Iterator[str]:
     for title, best in tables.items():
         cells = {shape: _transfer_cells(record) for shape, record in best.items()}
         columns = list(dict.fromkeys(column for row in cells.values() for column in row))
-        yield f"\n{title}: the quickest round trip, and its speed-up without and with the copies"
+        yield f"\n{title}"
+        yield "The quickest round trip, and its speed-up without and with the copies:"
         yield from _grid(
             sorted(cells, key=size),
             columns,
