@@ -244,8 +244,9 @@ def test_bundled_products_are_timed_beside_mublas(on_host, bench):
 
 @pytest.mark.parametrize("op", OPERATIONS)
 def test_other_operations_are_exact(on_host, bench, op):
-    run = bench(MUSA, f"--gpu-op={op}", "--gpu-shape=20x20,1x1,67x45", CHECK_ONLY)
-    assert_all_passed(run, [*OPERATIONS[op], "musa/copy"], 6)
+    options = (MUSA, f"--gpu-op={op}", "--gpu-shape=20x20,1x1,67x45", CHECK_ONLY)
+    assert_all_passed(bench(*options), OPERATIONS[op], 6)
+    assert_all_passed(bench(*options, "--gpu-kernel=musa/copy"), ["musa/copy"], 6)
 
 
 def test_cold_cache_is_timed_beside_a_copy(on_host, bench):
