@@ -2,8 +2,9 @@
 
     python benchmarks/gate_accuracy.py against    # what --gpu-against does, at a threshold of 1 %
     python benchmarks/gate_accuracy.py baseline   # --gpu-baseline on unchanged code
+    python benchmarks/gate_accuracy.py doubled    # --gpu-baseline on twice the work, in OpenCL
 
-Other arguments of `baseline` go to pytest. `against` needs an NVIDIA GPU. A miss exits with 1.
+Other arguments of the last two go to pytest. `against` needs an NVIDIA GPU. A miss exits with 1.
 """
 
 import argparse
@@ -41,6 +42,17 @@ __global__ void matmul(const float *a, const float *b, float *c, int m, int n, i
     #pragma unroll 1
     for (int l = k - repeated; l < k; l++) again += a[row * k + l] * b[l * n + column];
     c[row * n + column] = sum + again * zero;
+}
+"""
+OPENCL_SOURCE = """
+__kernel void matmul(__global const float *a, __global const float *b, __global float *c,
+                     int m, int n, int k) {
+    const int column = get_global_id(0), row = get_global_id(1), passes = %d;
+    if (row >= m || column >= n) return;
+    float sum = 0;
+    for (int pass = 0; pass < passes; pass++)
+        for (int l = 0; l < k; l++) sum += a[row * k + l] * b[l * n + column];
+    c[row * n + column] = sum / passes;
 }
 """
 
@@ -120,30 +132,47 @@ def _summarize(verdicts: dict[tuple[Shape, bool], list[Verdict]]) -> bool:
     return is_keen and not unchanged["slower"] and noisy <= 0.05 * count
 
 
-def baseline(folder: Path, runs: int, at_once: int, stored: Path | None, extra: list[str]) -> bool:
-    def run(name: str, *options: str) -> int:
-        output = folder / f"{name}.json"
-        command = [sys.executable, "-m", "pytest", "--gpu-bench", f"--benchmark-json={output}"]
-        done = subprocess.run([*command, *options, *extra], cwd=folder, capture_output=True)
-        entries = json.loads(output.read_text())["benchmarks"] if output.exists() else []
-        verdicts = Counter(entry["extra_info"].get("verdict", "not gated") for entry in entries)
-        print(f"{name}: exit code {done.returncode}, {dict(verdicts)}", flush=True)
-        if done.returncode:
-            print(done.stdout.decode(errors="replace"), done.stderr.decode(errors="replace"))
-        return done.returncode
+def _run(folder: Path, name: str, options: list[str], expected: int = 0) -> Counter[str] | None:
+    """The verdicts of one new pytest process, or None if it ended with another exit code."""
+    output = folder / f"{name}.json"
+    command = [sys.executable, "-m", "pytest", "--gpu-bench", f"--benchmark-json={output}"]
+    done = subprocess.run([*command, *options], cwd=folder, capture_output=True)
+    entries = json.loads(output.read_text())["benchmarks"] if output.exists() else []
+    verdicts = Counter(entry["extra_info"].get("verdict", "not gated") for entry in entries)
+    print(f"{name}: exit code {done.returncode}, {dict(verdicts)}", flush=True)
+    if done.returncode == expected:
+        return verdicts
+    print(done.stdout.decode(errors="replace"), done.stderr.decode(errors="replace"))
+    return None
 
-    if not stored and run("baseline"):
+
+def baseline(folder: Path, runs: int, at_once: int, stored: Path | None, extra: list[str]) -> bool:
+    if not stored and not _run(folder, "baseline", extra):
         return False
-    gate = f"--gpu-baseline={stored.resolve() if stored else folder / 'baseline.json'}"
+    gated = [f"--gpu-baseline={stored.resolve() if stored else folder / 'baseline.json'}", *extra]
     with ThreadPoolExecutor(at_once) as pool:
-        green = list(pool.map(lambda index: run(f"run{index}", gate), range(runs))).count(0)
+        green = sum(pool.map(lambda index: bool(_run(folder, f"run{index}", gated)), range(runs)))
     print(f"{green} of {runs} unchanged runs were green")
     return green == runs
 
 
+def doubled(folder: Path, runs: int, extra: list[str]) -> bool:
+    kernel = folder / "matmul.cl"
+    options = [f"--gpu-kernel={kernel}", *extra]
+    kernel.write_text(OPENCL_SOURCE % 1)
+    if not _run(folder, "baseline", options):
+        return False
+    kernel.write_text(OPENCL_SOURCE % 2)
+    gated = [f"--gpu-baseline={folder / 'baseline.json'}", *options]
+    found = [_run(folder, f"run{index}", gated, expected=1) for index in range(runs)]
+    red = sum(bool(verdicts and verdicts["slower"]) for verdicts in found)
+    print(f"{red} of {runs} runs of twice the work were red")
+    return red == runs
+
+
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__, allow_abbrev=False)
-    parser.add_argument("gate", choices=["against", "baseline"])
+    parser.add_argument("gate", choices=["against", "baseline", "doubled"])
     parser.add_argument("--runs", type=int, default=10)
     parser.add_argument("--at-once", type=int, default=1, help="They take turns on the device.")
     parser.add_argument("--stored", type=Path, help="A baseline to use instead of a new one.")
@@ -151,6 +180,8 @@ def main() -> int:
     with tempfile.TemporaryDirectory() as name:
         if options.gate == "against":
             return int(not against(Path(name)))
+        if options.gate == "doubled":
+            return int(not doubled(Path(name), options.runs, extra))
         return int(not baseline(Path(name), options.runs, options.at_once, options.stored, extra))
 
 
