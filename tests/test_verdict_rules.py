@@ -1,8 +1,14 @@
 """The gate's arithmetic."""
 
+import itertools
+from types import SimpleNamespace
+
 import pytest
 
+from pytest_gpumm.gate.baseline import Baseline
+from pytest_gpumm.gate.gate import Gate
 from pytest_gpumm.gate.verdict import Timing, confirm, judge_paired, judge_stored
+from pytest_gpumm.model import Job, Result
 
 
 def timing(microseconds, spread=0.002, **info):
@@ -43,3 +49,43 @@ def test_only_two_slower_measurements_make_an_alarm():
     slower, same = (judge_stored(timing(t), timing(100), 0.05, "") for t in (120, 100))
     pairs = [(slower, slower), (slower, same), (same, slower), (same, same)]
     assert [confirm(*pair).status for pair in pairs] == ["slower", "noisy", "noisy", "same"]
+
+
+SAME = {"busy_cores": 2, "source_hash": "a"}
+
+
+def test_on_a_cpu_the_same_code_gets_more_doubt_than_changed_code():
+    def status(microseconds, source):
+        new = timing(microseconds, **SAME | {"source_hash": source})
+        return judge_stored(new, timing(10_000, **SAME), 0.05, "").status
+
+    assert [status(14_000, "a"), status(14_000, "b")] == ["noisy", "slower"]
+    assert status(20_000, "a") == "slower"
+
+
+def gated(gate, times, source="a"):
+    """The verdict on a case whose measurements take these times, and how many were made."""
+    problem, device = SimpleNamespace(op="matmul"), SimpleNamespace(is_gpu=False)
+    case = SimpleNamespace(id="case", problem=problem, device=device)
+    times, made = iter(times), []
+
+    def measure(job, fresh):
+        made.append(fresh)
+        new = timing(next(times), **SAME | {"source_hash": source})
+        return Result((new.median,) * 5, new.info)
+
+    return gate.run(Job(case), 0.05, measure)[1][0].status, len(made)
+
+
+def test_unchanged_code_on_a_cpu_may_wait_for_a_quiet_moment():
+    gate = Gate([Baseline("base.json", {"case": timing(10_000, **SAME)})])
+    times = [18_000] * 5 + [12_000]
+    assert gated(gate, times) == ("noisy", 6)
+    assert gated(gate, times, source="b") == ("slower", 2)
+
+
+def test_the_wait_ends_and_is_not_repeated_once_the_run_is_red():
+    gate = Gate([Baseline("base.json", {"case": timing(10_000, **SAME)})], patience=0.2)
+    status, made = gated(gate, itertools.repeat(20_000))
+    assert status == "slower" and made > 2
+    assert gated(gate, itertools.repeat(20_000)) == ("slower", 2)

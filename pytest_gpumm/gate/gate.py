@@ -1,5 +1,6 @@
 """Measuring a case and holding it against everything that it is gated by."""
 
+import time
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
@@ -10,7 +11,16 @@ from ..model import Case, Job, Kernel, Result, Verdict
 from ..report.figures import change, seconds
 from .baseline import Baseline
 from .reference import Reference
-from .verdict import CPU_CONFIRMATION, Timing, confirm, judge_paired, judge_stored, paired_effort
+from .verdict import (
+    CPU_CONFIRMATION,
+    SAME_CODE_PATIENCE,
+    Timing,
+    confirm,
+    judge_paired,
+    judge_stored,
+    may_blame_neighbours,
+    paired_effort,
+)
 
 Measure = Callable[[Job, bool], Result]  # The second argument asks for a fresh worker.
 
@@ -28,10 +38,11 @@ EXPLANATIONS = {
 }
 
 
-@dataclass(frozen=True)
+@dataclass
 class Gate:
     baselines: Sequence[Baseline] = ()
     reference: Reference | None = None
+    patience: float = SAME_CODE_PATIENCE
 
     def __bool__(self) -> bool:
         return bool(self.baselines or self.reference)
@@ -54,10 +65,16 @@ class Gate:
             job = replace(job, reference=old, effort=paired_effort(threshold))
         result = measure(job, False)
         verdicts = self._judge(job.case, result, threshold)
-        if any(verdict.status == "slower" for verdict in verdicts):
-            if not job.case.device.is_gpu and not job.reference:
-                job = replace(job, effort=CPU_CONFIRMATION)
-            result = measure(job, True)
+        if not any(verdict.status == "slower" for verdict in verdicts):
+            return result, verdicts
+        if not job.case.device.is_gpu and not job.reference:
+            job = replace(job, effort=CPU_CONFIRMATION)
+        fresh, deadline = True, time.monotonic() + self.patience
+        while fresh or self._may_clear(job.case, result, verdicts):
+            if not fresh and time.monotonic() >= deadline:
+                self.patience = 0  # The run is red. Waiting for each further case would only cost.
+                break
+            result, fresh = measure(job, fresh), False
             verdicts = list(map(confirm, verdicts, self._judge(job.case, result, threshold)))
         return result, verdicts
 
@@ -85,6 +102,15 @@ class Gate:
         elif self.reference:
             verdicts.append(Verdict("new", self.reference.ref))
         return verdicts
+
+    def _may_clear(self, case: Case, result: Result, verdicts: Sequence[Verdict]) -> bool:
+        """Whether a quieter moment on the machine may yet undo every alarm of this case."""
+        now = Timing.of(result.samples, result.extra_info)
+        stored = {baseline.name: baseline.timings[case.id] for baseline in self.stored_in(case)}
+        alarms = [verdict.against for verdict in verdicts if verdict.status == "slower"]
+        return bool(alarms) and all(
+            name in stored and may_blame_neighbours(now, stored[name]) for name in alarms
+        )
 
     def _old_kernel(self, case: Case) -> Kernel | None:
         """The kernel at the ref, if it solved the same problem there."""

@@ -12,6 +12,11 @@ from ..model import Effort, Verdict
 PROCESS_SECONDS = 1e-6
 # On a shared CPU, the least processor time of the same work moves by up to this factor.
 PROCESSOR_NOISE = 1.3
+# On a virtual machine, other guests share our cores, unseen, and for seconds on end a kernel that
+# fills them needs up to twice the time. Where the code is the same, that is the likelier cause: it
+# gets this factor, and so many seconds to show that it can still run fast.
+SAME_CODE_NOISE, SAME_CODE_PATIENCE = 1.5, 30.0
+CODE = ("source_hash", "compiler", "driver")
 # Short calls are mostly dispatch and the waking of threads, which can add this much again.
 DISPATCH_NOISE, DISPATCH_SECONDS = 0.7, 30e-6
 MOSTLY_WAITING = 0.1  # Busy cores below which a call's time is not spent computing.
@@ -58,12 +63,19 @@ def judge_stored(new: Timing, old: Timing, threshold: float, against: str) -> Ve
     change = new.median / old.median - 1
     low, high = new.quartiles[0] / old.quartiles[1] - 1, new.quartiles[1] / old.quartiles[0] - 1
     if (work := _processor_ratio(new, old)) is not None:
-        noise = PROCESSOR_NOISE + DISPATCH_NOISE * min(1, DISPATCH_SECONDS / old.median)
+        noise = SAME_CODE_NOISE if may_blame_neighbours(new, old) else PROCESSOR_NOISE
+        noise += DISPATCH_NOISE * min(1, DISPATCH_SECONDS / old.median)
         low, high = min(change, work / noise - 1), max(change, work * noise**2 - 1)
     status = _status(change, low, high, threshold)
     if abs(new.median - old.median) <= PROCESS_SECONDS:
         status = "same"
     return Verdict(status, against, old.median, change, low, high)
+
+
+def may_blame_neighbours(new: Timing, old: Timing) -> bool:
+    """Whether both timings are of the same code, computing on a CPU."""
+    is_same = "source_hash" in new.info and all(new.info.get(k) == old.info.get(k) for k in CODE)
+    return is_same and _processor_ratio(new, old) is not None
 
 
 def confirm(first: Verdict, second: Verdict) -> Verdict:
