@@ -48,7 +48,7 @@ def test_transfers_give_the_speed_up_with_and_without_the_copies(bench):
     assert info["round_trip"] > max(info["copy_in"], info["copy_out"]) > 0
     with_copies = loops["stats"]["median"] / info["round_trip"]
     assert info["speedup_with_copies"]["cpu/loops"] == pytest.approx(with_copies)
-    assert "beats cpu/numpy" in run.out
+    assert "opencl/naive on opencl:0 (matmul, float32) beats cpu/numpy" in run.out
     table = run.out.partition("The quickest round trip")[2]
     assert "opencl/naive" in table and "clblast" not in table
 

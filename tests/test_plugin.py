@@ -93,6 +93,8 @@ def test_without_a_c_compiler_the_loops_skip_with_the_reason(bench, monkeypatch)
         ("--gpu-shape=64x64", "Did you mean 64x64x64?"),
         ("--gpu-shape=0x4x4", "at least 1. Did you mean 1x4x4?"),
         ("--gpu-op=add --gpu-shape=4x5x6", "add takes MxN"),
+        ("--gpu-op=add --gpu-shape=4x5,4x5x6", "add takes MxN"),
+        ("--gpu-shape=4x5", "MxN is for the other operations of --gpu-op"),
         ("--gpu-device=cdua", "Did you mean 'cuda'?"),
         ("--gpu-device=opencl:9", "the device opencl:9 is missing. Did you mean opencl:"),
         ("--gpu-layout=tnn", "Did you mean 'tn'?"),
@@ -305,3 +307,34 @@ def test_the_pytest_process_imports_neither_numpy_nor_a_driver(bench, write):
         """,
     )
     assert "imported: set()" in bench(*CPU, "--gpu-report=page.html").out
+
+
+TWO_OPERATIONS = """
+    def test_product(gpu_bench):
+        gpu_bench("opencl/naive")
+
+    def test_transpose(gpu_bench):
+        gpu_bench("opencl/transpose_naive")
+"""
+ON_OPENCL = ("--gpu-device=opencl", "--gpu-dtype=float32", "--benchmark-disable")
+
+
+def test_each_operation_takes_the_shapes_of_its_own_form(bench, write):
+    write("test_mine.py", TWO_OPERATIONS)
+    run = bench(*ON_OPENCL, "--gpu-shape=8x9,5x6x7")
+    assert run.ret == 0 and [name.rpartition("-")[2] for name in run.outcomes] == ["5x6x7]", "8x9]"]
+
+
+@pytest.mark.parametrize(
+    ("test", "options", "error"),
+    [
+        ("::test_transpose", "--gpu-shape=8x9 --gpu-op=transpose", ""),
+        ("::test_missing", "--gpu-shape=8", "test_missing: "),
+        ("::test_transpose", "--gpu-shape=8x9,5x6x7", "bad shape '5x6x7': transpose takes MxN"),
+        ("::test_product", "--gpu-shape=8x9,5x6x7", "bad shape '8x9': matmul takes MxNxK"),
+    ],
+)
+def test_only_the_tests_that_are_asked_for_must_suit_the_run(bench, write, test, options, error):
+    write("test_mine.py", TWO_OPERATIONS + "\n    def test_missing(gpu_bench): gpu_bench('no.cl')")
+    run = bench(f"test_mine.py{test}", *ON_OPENCL, *options.split())
+    assert run.ret == (4 if error else 0) and error in run.out

@@ -203,10 +203,17 @@ def test_a_transpose_that_is_right_only_for_squares_fails(bench, write):
         }
         """,
     )
-    run = bench(OPENCL, "--gpu-kernel=mine.cl", "--gpu-shape=20,67x45")
-    assert run.outcomes_of("mine.cl") == ["passed", "failed"]
-    [info] = run.infos("mine.cl")
+    run = bench(OPENCL, "--gpu-kernel=mine.cl", "--gpu-shape=tutorial")
+    assert run.outcomes_of("mine.cl") == ["passed"] * 4 + ["failed"]
+    assert "C[j, i] = A[i, j]" in run.failures_of("mine.cl")[0]
+    info = run.infos("mine.cl")[0]
     assert info["gbps"] > 0 and info["vendor_ratio"] > 0 and run.infos("opencl/copy")
+
+
+def test_a_product_that_is_taken_for_a_transpose_is_told_to_name_its_operation(bench, write):
+    write("mine.cl", "__kernel void f(__global float *a, __global float *b, __global float *c) {}")
+    run = bench(OPENCL, "--gpu-kernel=mine.cl", "--gpu-op=transpose")
+    assert run.ret == 4 and "transpose has 2 matrices, and this takes 3" in run.out
 
 
 @pytest.mark.parametrize(

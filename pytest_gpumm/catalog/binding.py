@@ -129,7 +129,8 @@ class Binder:
     def _doubt(self, values: dict[int, str]) -> str:
         """Why the names do not settle the binding, or ""."""
         operands, matrices = self.operation.operands, self._indices("pointer", "struct")
-        if len(matrices) < len(operands):
+        has_more = len(matrices) > len(operands) and not self.operation.sums
+        if has_more or len(matrices) < len(operands):
             raise BadInput(
                 f"{self.operation.name} has {len(operands)} matrices, and this takes "
                 f"{len(matrices)}. For another operation, say so with `// gpumm: op = ...`."

@@ -1,7 +1,7 @@
 """Shapes as options name them, and the sets."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from pathlib import Path
 
 from ..errors import BadInput, unknown
@@ -47,15 +47,25 @@ class ShapeSource:
         return bool(self._texts or self._files)
 
     def given(self, op: str) -> list[tuple[Shape, str]]:
-        """Each with the layout that its file gives it, or with ""."""
+        """Each with the layout that its file gives it, or with "".
+
+        Of MxN and MxNxK together, an operation takes its own. `check_taken` sees to the others.
+        """
         if op not in self._read:
-            shapes = [(shape, "") for text in self._texts for shape in parse_shapes(text, op)]
+            texts = [text for text in self._texts if _has_form_for(text, op)] or self._texts
+            shapes = [(shape, "") for text in texts for shape in parse_shapes(text, op)]
             for path in self._files:
                 file = read_shape_file(path, sums=OPERATIONS[op].sums)
                 shapes += file.shapes
                 self.notes |= dict.fromkeys(file.notes)
             self._read[op] = list(dict.fromkeys(shapes))
         return self._read[op]
+
+    def check_taken(self, ops: Collection[str]) -> None:
+        """Refuses a shape that none of the run's operations would take."""
+        for text in self._texts:
+            if ops and not any(_has_form_for(text, op) for op in ops):
+                parse_shapes(text, min(ops))
 
 
 def default_shapes(sums: bool, large: bool) -> tuple[Shape, ...]:
@@ -69,10 +79,10 @@ def parse_shapes(text: str, op: str) -> tuple[Shape, ...]:
     """A set's name, or one shape."""
     name, sums = text.strip().lower(), OPERATIONS[op].sums
     if name in SETS:
-        return tuple(dict.fromkeys(shape if sums else Shape(*shape[:2]) for shape in SETS[name]))
+        return SETS[name] if sums else _without_k(name)
     if name[:1].isalpha() and not any(character.isdigit() for character in name):
         raise unknown("shape set", text, SETS)
-    sizes, wanted = re.split(r"\s*[x×]\s*", name), 3 if sums else 2
+    sizes, wanted = _sizes(name), 3 if sums else 2
     if len(sizes) in (1, wanted) and all(re.fullmatch(r"[0-9]{1,19}", size) for size in sizes):
         shape = Shape(*map(int, (sizes * wanted)[:wanted]))
         if all(0 < size <= LARGEST_SIZE for size in shape[:wanted]):
@@ -80,7 +90,25 @@ def parse_shapes(text: str, op: str) -> tuple[Shape, ...]:
         cause = "a size must be at least 1" if 0 in shape[:wanted] else "a size is too large"
     else:
         cause = f"{op} takes {'MxNxK' if sums else 'MxN'}, one size for all, or a set"
+        if sums and not _has_form_for(name, op):
+            cause += " (MxN is for the other operations of --gpu-op)"
     raise BadInput(f"bad shape {text[:100]!r}: {cause}. Did you mean {_nearest(name, wanted)}?")
+
+
+def _without_k(name: str) -> tuple[Shape, ...]:
+    shapes = tuple(dict.fromkeys(Shape(*shape[:2]) for shape in SETS[name]))
+    # Its products are all square. One of its operands is not, and shows mixed-up sides.
+    return (*shapes, Shape(8192, 65)) if name == "tutorial" else shapes
+
+
+def _sizes(text: str) -> list[str]:
+    return re.split(r"\s*[x×]\s*", text.strip().lower())
+
+
+def _has_form_for(text: str, op: str) -> bool:
+    """False only for the other operations' form. What is malformed is for the parser to refuse."""
+    sizes = _sizes(text)
+    return len(sizes) != (2 if OPERATIONS[op].sums else 3) or not all(map(str.isdigit, sizes))
 
 
 def _nearest(text: str, wanted: int) -> str:

@@ -46,7 +46,9 @@ def track(
     root = target.project
     found = [k for spec in kernels for k in catalog.find_for_ops(spec, [root], root, ops)]
     by_name: dict[str, dict[str, Slot]] = {}
-    for slot in plan.slots(found or plan.suite_kernels()):
+    found = found or plan.suite_kernels()
+    plan.shapes.check_taken(plan.ops_of(found))
+    for slot in plan.slots(found):
         name = series.benchmark_name(plan.case(slot).info)
         by_name.setdefault(name, {})[str(slot.shape)] = slot
     checkout = Checkout(root, bundled_in)

@@ -13,6 +13,12 @@ from .operands import UNWRITTEN
 from .tolerance import FLOAT32_ROUNDOFF, TF32_PRODUCT_ERROR
 from .trials import NON_FINITE, NORMAL, SCALED, UNIFORM, Trial
 
+EXACT_RESULTS = {
+    "transpose": "A is m×n and C is n×m, with C[j, i] = A[i, j].",
+    "add": "A, B and C are m×n, with C[i, j] = A[i, j] + B[i, j].",
+    "init": "C is m×n, with C[i, j] = i + j.",
+}
+
 
 @dataclass
 class Damage:
@@ -38,7 +44,8 @@ def diagnose(problem: Problem, trial: Trial, bits: Array, xp: ModuleType) -> str
     worst = f"The worst is C[{row}, {column}] = {got:.9g}, where {wanted} is right"
     if trial.scale is not None and np.isfinite(share):
         worst += f": {share:.3g} times the tolerance"
-    lines = [f"{count} are wrong{where}, on {trial.name}.", f"{worst}."]
+    inputs = f", on {trial.name}" if problem.operation.inputs else ""
+    lines = [f"{count} are wrong{where}{inputs}.", f"{worst}."]
     if damage.unwritten:
         lines.append(f"{damage.unwritten} of them were never written.")
     if cause := _cause(problem, trial, bits, damage, got):
@@ -85,7 +92,7 @@ def _cause(problem: Problem, trial: Trial, bits: Array, damage: Damage, got: flo
     if trial.beta or trial.alpha != 1:
         return "C must become alpha·A·B + beta·C."
     if not problem.operation.sums:
-        return ""
+        return EXACT_RESULTS.get(problem.op, "")
     if problem.dtype == "int32" and trial.name == NORMAL:
         return "Small integers are right. Does it sum in floats, or in fewer than 32 bits?"
     if trial.name == SCALED:

@@ -64,8 +64,9 @@ class Operand:
             if changed.any():
                 where = self._xp.flatnonzero(changed)
                 distance = int(where[0]) + 1 if side == "beyond" else len(bits) - int(where[-1])
+                noun, verb = ("element", "was") if len(where) == 1 else ("elements", "were")
                 raise StrayWrite(
-                    f"{len(where)} elements {side} {self.name.upper()} were overwritten, the "
+                    f"{len(where)} {noun} {side} {self.name.upper()} {verb} overwritten, the "
                     f"nearest {distance} from its edge.\n"
                     "  Are both the row and the column checked before the store?"
                 )

@@ -1,8 +1,7 @@
 """Turning the plan into pytest items, and choosing those that run."""
 
 from collections import Counter
-from collections.abc import Generator, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Generator, Sequence
 from itertools import count
 from pathlib import Path
 
@@ -41,6 +40,7 @@ def threshold_of(item: pytest.Item, default: float) -> float:
 class Collector:
     def __init__(self, context: Context) -> None:
         self._context = context
+        self._refusals: dict[str, str] = {}  # By test. They count only if that test was asked for.
 
     def pytest_sessionstart(self, session: pytest.Session) -> None:
         # Its warning that xdist turns benchmarks off is not true of ours.
@@ -70,8 +70,11 @@ class Collector:
             return
         slots: Sequence[Slot] = []
         node = metafunc.definition
-        with self._noting_bad_input("" if node.path == SUITE else f"{node.nodeid}: "):
+        try:
             slots = self._slots(metafunc)
+        except BadInput as error:
+            place = "" if node.path == SUITE else f"{node.nodeid}: "
+            self._refusals[node.nodeid] = f"{place}{error}"
         fields = _fields(node)
         distinct = {(slot.added, *(getattr(slot, f) for f in fields)): slot for slot in slots}
         ids = [_slot_id(slot, fields) for slot in distinct.values()]
@@ -87,15 +90,20 @@ class Collector:
         if self._only_suite(config) or not (has_own or _has_path(config)):
             suite = pytest.Module.from_parent(session, path=SUITE, nodeid=SUITE_ID)
             ours = list(session.genitems(suite))
+        collected, tests = self._context.collected, set(map(user_tests.without_parameters, ours))
+        collected.errors += [why for test, why in self._refusals.items() if test in tests]
         _keep(config, items, [item for item in ours if isinstance(_param(item), Slot)])
+        ops = {slot_of(item).op for item in items}
         before = self._cases(items)
         for item in items:
             self._mark(item)
         yield
-        with self._noting_bad_input():
+        try:
+            self._context.plan.shapes.check_taken(ops)
             self._check(items, before)
+        except BadInput as error:
+            collected.errors.append(str(error))
         _keep(config, items, self._shard(items))
-        collected = self._context.collected
         collected.ids = {case.id for case in before.values()}
         collected.selected = {before[item].kernel.name for item in items if item in before}
         collected.deselected = {case.kernel.name for case in before.values()} - collected.selected
@@ -164,13 +172,6 @@ class Collector:
 
     def _only_suite(self, config: pytest.Config) -> bool:
         return bool(self._context.named) and not _has_path(config)
-
-    @contextmanager
-    def _noting_bad_input(self, place: str = "") -> Iterator[None]:
-        try:
-            yield
-        except BadInput as error:
-            self._context.collected.errors.append(f"{place}{error}")
 
 
 def _has_path(config: pytest.Config) -> bool:

@@ -56,6 +56,7 @@ def _prepare(
     shapes = ShapeSource(settings.shapes, settings.shape_files.paths.values())
     for op in plan.ops_of(kernels) or ["matmul"]:
         shapes.given(op)
+    shapes.check_taken(plan.ops_of(kernels))
     baselines = [read_baseline(path, name) for name, path in settings.baselines.paths.items()]
     reference = Reference(settings.against, config.rootpath) if settings.against else None
     if reference:

@@ -115,8 +115,12 @@ def own_id(item: pytest.Item, slot_id: str) -> str:
     for part in filter(None, [slot_id, *ours]):
         escaped = part.encode("unicode_escape").decode("ascii")  # As pytest writes ids.
         own = own.replace(f"-{escaped if escaped in own else part}-", "-", 1)
-    name = item.nodeid[: item.nodeid.rindex(item.name)] + item.name.partition("[")[0]
+    name = without_parameters(item)
     return f"{name}[{own[1:-1]}]" if own[1:-1] else name
+
+
+def without_parameters(item: pytest.Item) -> str:
+    return item.nodeid[: item.nodeid.rindex(item.name)] + item.name.partition("[")[0]
 
 
 def _function_name(function: Any, root: Path) -> str:

@@ -63,7 +63,8 @@ def break_even(records: Sequence[Record]) -> list[str]:
         for base in info["speedup_with_copies"]:
             groups[f"{info['device']} ({info['op']}, {info['dtype']})", base].append(record)
     return [
-        f"{device} beats {base}: without the copies, {_from_which(group, 'speedup', base)}; "
+        f"{_subject(group)} on {device} beats {base}: "
+        f"without the copies, {_from_which(group, 'speedup', base)}; "
         f"with them, {_from_which(group, 'speedup_with_copies', base)}."
         for (device, base), group in groups.items()
     ]
@@ -73,6 +74,11 @@ def size(shape: str) -> int:
     return math.prod(map(int, shape.split("x")))
 
 
+def _subject(records: Sequence[Record]) -> str:
+    first, *others = {record.info["kernel"] for record in records}
+    return "The best kernel" if others else str(first)
+
+
 def _from_which(records: Sequence[Record], key: str, base: str) -> str:
     best: dict[str, float] = defaultdict(float)
     for record in records:
@@ -80,9 +86,11 @@ def _from_which(records: Sequence[Record], key: str, base: str) -> str:
     shapes = sorted(best, key=size)
     losses = [index for index, shape in enumerate(shapes) if best[shape] <= 1]
     if not losses:
-        return "at every size run"
+        return "at all of these sizes"
     if losses[-1] == len(shapes) - 1:
-        return "at no size run" if len(losses) == len(shapes) else "only at some smaller sizes"
+        return (
+            "at none of these sizes" if len(losses) == len(shapes) else "only at some smaller sizes"
+        )
     return f"from {shapes[losses[-1] + 1]}"
 
 
