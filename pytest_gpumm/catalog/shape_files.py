@@ -9,7 +9,16 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from ..errors import BadInput
-from .shape_rows import Columns, Row, check_commas, find_columns, read_sizes, read_written_shape
+from ..model import Shape
+from .shape_rows import (
+    Columns,
+    Row,
+    check_commas,
+    find_columns,
+    plain_sizes,
+    read_sizes,
+    read_written_shape,
+)
 from .text import excerpt, read_text
 
 LIMIT_MIB = 16
@@ -130,6 +139,11 @@ class _LineReader(_Reader):
         width = 0  # Of the first row.
         for line in lines:
             self._remember(line)
+            index = columns.index
+            is_bare = width == len(columns.names) == 3 and "k" in index
+            if is_bare and (sizes := plain_sizes(line, separator)):
+                yield Shape(sizes[index["m"]], sizes[index["n"]], sizes[index["k"]]), ""
+                continue
             if _COMMENT.match(line):
                 self._note_comment(line, columns, separator)
                 continue

@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from decimal import Decimal
-from functools import lru_cache
+from functools import cache, lru_cache
 
 from ..errors import BadInput
 from ..model import LAYOUTS, Shape
@@ -25,6 +25,7 @@ _TRANSPOSED = {
     **dict.fromkeys(("t", "true", "1", "1.0", "y", "yes"), "t"),
     **dict.fromkeys(("n", "false", "0", "0.0", "f", "no"), "n"),
 }
+_DIGITS = "([1-9][0-9]{0,17})"
 _WHOLE = re.compile(r"\+?(\d{1,18})(?:[.,]0++)?")
 _EXPONENT = re.compile(r"\d(?:\.(\d{1,20}))?[eE]\+?(0?\d|1[0-7])")
 _GROUPED = re.compile(r"[1-9][0-9]{0,2}(?:[.,'\s][0-9]{3})++(?:[.,]0+)?")
@@ -72,6 +73,17 @@ def find_columns(names: tuple[str, ...], sums: bool) -> Columns | None:
     return Columns(names, index)
 
 
+def plain_sizes(text: str, separators: str) -> list[int]:
+    """Three sizes in bare digits, or none. Most rows are so, and need no further checks."""
+    found = _plain_row(separators).fullmatch(text)
+    return [*map(int, found.groups())] if found else []
+
+
+@cache
+def _plain_row(separators: str) -> re.Pattern[str]:
+    return re.compile(f"[{separators}]".join([_DIGITS] * 3))
+
+
 def read_size(text: str, name: str) -> int:
     if text.isdecimal() and len(text) <= 18 and (size := int(text)):
         return size
@@ -101,6 +113,8 @@ def read_sizes(sizes: Sequence[str], sums: bool, order: str = "mnk") -> Shape:
 
 def read_written_shape(text: str, sums: bool, order: str = "mnk") -> Shape:
     """`MxNxK`, `M N K`, `M,N,K` or oneDNN's `MxK:KxN`."""
+    if sums and order == "mnk" and (sizes := plain_sizes(text, "x ")):
+        return Shape(*sizes)
     if not text[:1].isdigit() and text[:1] not in "+-(":
         raise BadInput(
             f"{excerpt(text)} is neither a shape such as {'64x32x16' if sums else '64x32'} "
