@@ -143,7 +143,19 @@ def test_two_cases_with_one_id_are_a_usage_error(write, tmp_path):
 def test_more_cases_than_the_limit_are_refused(bench, write):
     write("shapes.txt", "".join(f"{m}x8x8\n" for m in range(1, 20_001)))
     run = bench("--gpu-device=cpu", "--gpu-shapes=shapes.txt")
+    [line] = run.out.strip().splitlines()  # No header: no driver was started.
+    assert run.ret == 4 and "limit of 100,000 cases" in line
+    write("test_mine.py", "def test_other(): pass")
+    run = bench("--gpu-device=cpu", "--gpu-shapes=shapes.txt")
     assert run.ret == 4 and "limit of 100,000 cases" in run.out
+
+
+def test_the_suites_size_does_not_count_where_own_tests_run_instead(bench, write):
+    write("shapes.txt", "".join(f"{m}x8x8\n" for m in range(1, 20_001)))
+    write("mine.py", RIGHT)
+    write("test_mine.py", "def test_mine(gpu_bench): gpu_bench('mine.py')")
+    run = bench("--gpu-device=cpu", "--gpu-shapes=shapes.txt", "--gpu-shard=1/20000")
+    assert run.ret == 0 and len(run.outcomes) == 1
 
 
 def test_a_projects_own_tests_replace_the_suite_and_nothing_else_runs(bench, write):

@@ -1,9 +1,10 @@
 """Which cases exist: kernels × devices × operations × shapes × layouts × types."""
 
 import re
+from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from itertools import islice
+from itertools import islice, product
 from typing import NamedTuple
 
 from ..backends import BACKENDS
@@ -40,6 +41,16 @@ class Slot(NamedTuple):
     added: tuple[str, str] | None = None
 
 
+_Form = tuple[str, str, Kernel]  # A layout, a type and a kernel, which each shape is run in.
+
+
+class _Group(NamedTuple):
+    device: Device
+    op: str
+    shapes: Sequence[tuple[Shape, str]]
+    forms: dict[str, list[_Form]]  # By the layout that a shape's file gives it.
+
+
 @dataclass(frozen=True)
 class Plan:
     """What was asked for. Where a field is empty, each kernel decides for itself."""
@@ -55,12 +66,22 @@ class Plan:
 
     def slots(self, kernels: Sequence[Kernel]) -> list[Slot]:
         """In an order that keeps the kernels of one problem together, to share its references."""
+        _check_limit(self._count(kernels))
         return _limited(
-            slot
-            for device in self.devices
-            for op in self.ops_of(kernels)
-            for slot in self._slots(device, op, kernels)
+            Slot(device, op, shape, layout, dtype, kernel)
+            for device, op, shapes, forms in self._groups(kernels)
+            for shape, given in shapes
+            for layout, dtype, kernel in forms[given]
         )
+
+    def check_size(self, kernels: Sequence[Kernel], backends: Sequence[str]) -> None:
+        """Refuses the kernels, or else the suite, if each back end alone has too many cases.
+
+        It needs no driver, and starting those takes longer than all else.
+        """
+        plans = [replace(self, devices=[Device(name, 0, "", False, 0, "")]) for name in backends]
+        counts = [plan._count(kernels or plan.suite_kernels()) for plan in plans]
+        _check_limit(min(filter(None, counts), default=0))
 
     def suite_kernels(self) -> list[Kernel]:
         """Every bundled kernel that suits the operations, with each back end's vendor first.
@@ -130,22 +151,35 @@ class Plan:
     def ops_of(self, kernels: Sequence[Kernel]) -> Sequence[str]:
         return self.ops or list(dict.fromkeys(_own_op(kernel) for kernel in kernels))
 
-    def _slots(self, device: Device, op: str, kernels: Sequence[Kernel]) -> Iterator[Slot]:
-        here = [
-            kernel
-            for kernel in kernels
-            if device.backend in self.backends_of(kernel)
-            and (_serves(kernel, op) if self.ops else _own_op(kernel) == op)
-        ]
-        for shape, given in self._share(device, op) if here else ():
-            slots = [
-                Slot(device, op, shape, layout, dtype, kernel)
-                for dtype in self.dtypes or DTYPES
-                for kernel in here
-                if dtype in (kernel.dtypes or self.dtypes or ["float32"])
-                for layout in self._layouts(kernel, op, given)
+    def _count(self, kernels: Sequence[Kernel]) -> int:
+        return sum(
+            times * len(forms[given])
+            for _, _, shapes, forms in self._groups(kernels)
+            for given, times in Counter(given for _, given in shapes).items()
+        )
+
+    def _groups(self, kernels: Sequence[Kernel]) -> Iterator[_Group]:
+        for device, op in product(self.devices, self.ops_of(kernels)):
+            here = [
+                kernel
+                for kernel in kernels
+                if device.backend in self.backends_of(kernel)
+                and (_serves(kernel, op) if self.ops else _own_op(kernel) == op)
             ]
-            yield from sorted(slots, key=lambda slot: (slot.layout, DTYPES.index(slot.dtype)))
+            shapes = self._share(device, op) if here else ()
+            layouts = {given for _, given in shapes}
+            forms = {given: self._forms(here, op, given) for given in layouts}
+            yield _Group(device, op, shapes, forms)
+
+    def _forms(self, kernels: Sequence[Kernel], op: str, given: str) -> list[_Form]:
+        forms = [
+            (layout, dtype, kernel)
+            for dtype in self.dtypes or DTYPES
+            for kernel in kernels
+            if dtype in (kernel.dtypes or self.dtypes or ["float32"])
+            for layout in self._layouts(kernel, op, given)
+        ]
+        return sorted(forms, key=lambda form: (form[0], DTYPES.index(form[1])))
 
     def _shapes(self, device: Device, op: str) -> Sequence[tuple[Shape, str]]:
         if self.shapes:
@@ -170,6 +204,8 @@ class Plan:
         kind = (device.backend, device.model)
         twins = [other for other in self.devices if (other.backend, other.model) == kind]
         shapes = self._shapes(device, op)
+        if len(twins) == 1:
+            return shapes
         distinct = list(dict.fromkeys(shape for shape, _ in shapes))
         ours = set(distinct[twins.index(device) :: len(twins)])
         return [(shape, given) for shape, given in shapes if shape in ours]
@@ -247,6 +283,10 @@ def _is_vendor(slot: Slot) -> bool:
 
 def _limited(slots: Iterator[Slot]) -> list[Slot]:
     found = list(islice(slots, MAX_CASES + 1))
-    if len(found) > MAX_CASES:
-        raise BadInput(f"this run has more than the limit of {MAX_CASES:,} cases.")
+    _check_limit(len(found))
     return list(dict.fromkeys(found))
+
+
+def _check_limit(cases: int) -> None:
+    if cases > MAX_CASES:
+        raise BadInput(f"this run has more than the limit of {MAX_CASES:,} cases.")

@@ -87,7 +87,7 @@ class Collector:
         """Adds our items before -k and -m choose among them, and takes the shard after."""
         ours = [item for item in items if "_gpu_slot" in getattr(item, "fixturenames", ())]
         has_own = any(_benches(item) for item in ours)
-        if self._only_suite(config) or not (has_own or _has_path(config)):
+        if self._only_suite(config) or not (has_own or user_tests.has_path(config)):
             suite = pytest.Module.from_parent(session, path=SUITE, nodeid=SUITE_ID)
             ours = list(session.genitems(suite))
         collected, tests = self._context.collected, set(map(user_tests.without_parameters, ours))
@@ -171,11 +171,7 @@ class Collector:
         return [i for i in items if next(packs[bool(slot_of(i).added)]) % shards == index - 1]
 
     def _only_suite(self, config: pytest.Config) -> bool:
-        return bool(self._context.named) and not _has_path(config)
-
-
-def _has_path(config: pytest.Config) -> bool:
-    return config.args_source == pytest.Config.ArgsSource.ARGS
+        return bool(self._context.named) and not user_tests.has_path(config)
 
 
 def _benches(item: pytest.Item) -> bool:

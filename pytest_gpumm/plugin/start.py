@@ -17,7 +17,7 @@ from ..gate.gate import Gate
 from ..gate.reference import Reference
 from ..model import Kernel
 from ..worker import Workers, sanitizers
-from . import parallel
+from . import parallel, user_tests
 from .collection import Collector
 from .context import Context
 from .outcome import Outcome
@@ -62,7 +62,14 @@ def _prepare(
     if reference:
         cleanup.callback(reference.close)
 
-    found = parallel.inherited_devices(config) or workers.discover(_backends(settings, kernels))
+    backends = _backends(settings, kernels)
+    if shapes and not user_tests.has_path(config):
+        try:
+            replace(plan, shapes=shapes).check_size(kernels, backends)
+        except BadInput:
+            if kernels or not user_tests.may_exist(config):  # Those would run in the suite's place.
+                raise
+    found = parallel.inherited_devices(config) or workers.discover(backends)
     devices = device_catalog.choose_devices(settings.devices, found)
     no_gpu = "" if settings.devices else device_catalog.no_gpu_note(devices, found)
     busy = device_catalog.busy_note(devices) if settings.timed else ""

@@ -1,6 +1,7 @@
 """What a user's own test says about its cases: its overrides, its kernel and its name."""
 
 import ast
+import fnmatch
 import inspect
 import os
 import textwrap
@@ -30,6 +31,23 @@ def overridden(node: pytest.Item) -> set[str]:
         given = mark.args[0] if mark.args else mark.kwargs["argnames"]
         names += given.split(",") if isinstance(given, str) else given
     return {field for field in FIELDS if f"gpu_{field}" in map(str.strip, names)}
+
+
+def has_path(config: pytest.Config) -> bool:
+    return config.args_source == pytest.Config.ArgsSource.ARGS
+
+
+def may_exist(config: pytest.Config) -> bool:
+    """Whether collection could find a test file, told before it and without importing."""
+    patterns = [Path(pattern).name for pattern in config.getini("python_files")]
+    for start in config.args:
+        if not (folder := config.invocation_params.dir / start).is_dir():
+            return True
+        for _, folders, files in os.walk(folder):
+            folders[:] = [name for name in folders if not name.startswith(".")]
+            if any(fnmatch.filter(files, pattern) for pattern in patterns):
+                return True
+    return False
 
 
 def takes_our_fixtures(path: Path) -> bool:
