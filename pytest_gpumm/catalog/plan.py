@@ -1,7 +1,6 @@
 """Which cases exist: kernels × devices × operations × shapes × layouts × types."""
 
 import re
-from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import islice, product
@@ -50,6 +49,14 @@ class _Group(NamedTuple):
     shapes: Sequence[tuple[Shape, str]]
     forms: dict[str, list[_Form]]  # By the layout that a shape's file gives it.
 
+    def size(self) -> int:
+        return sum(len(self.forms[given]) for _, given in self.shapes)
+
+    def slots(self) -> Iterator[Slot]:
+        for shape, given in self.shapes:
+            for layout, dtype, kernel in self.forms[given]:
+                yield Slot(self.device, self.op, shape, layout, dtype, kernel)
+
 
 @dataclass(frozen=True)
 class Plan:
@@ -66,21 +73,20 @@ class Plan:
 
     def slots(self, kernels: Sequence[Kernel]) -> list[Slot]:
         """In an order that keeps the kernels of one problem together, to share its references."""
-        _check_limit(self._count(kernels))
-        return _limited(
-            Slot(device, op, shape, layout, dtype, kernel)
-            for device, op, shapes, forms in self._groups(kernels)
-            for shape, given in shapes
-            for layout, dtype, kernel in forms[given]
-        )
+        groups = list(self._groups(kernels))
+        _check_limit(sum(group.size() for group in groups))
+        return list(dict.fromkeys(slot for group in groups for slot in group.slots()))
 
     def check_size(self, kernels: Sequence[Kernel], backends: Sequence[str]) -> None:
         """Refuses the kernels, or else the suite, if each back end alone has too many cases.
 
         It needs no driver, and starting those takes longer than all else.
         """
-        plans = [replace(self, devices=[Device(name, 0, "", False, 0, "")]) for name in backends]
-        counts = [plan._count(kernels or plan.suite_kernels()) for plan in plans]
+        counts = []
+        for backend in backends:
+            plan = replace(self, devices=[Device(backend, 0, "", False, 0, "")])
+            groups = plan._groups(kernels or plan.suite_kernels())
+            counts.append(sum(group.size() for group in groups))
         _check_limit(min(filter(None, counts), default=0))
 
     def suite_kernels(self) -> list[Kernel]:
@@ -150,13 +156,6 @@ class Plan:
 
     def ops_of(self, kernels: Sequence[Kernel]) -> Sequence[str]:
         return self.ops or list(dict.fromkeys(_own_op(kernel) for kernel in kernels))
-
-    def _count(self, kernels: Sequence[Kernel]) -> int:
-        return sum(
-            times * len(forms[given])
-            for _, _, shapes, forms in self._groups(kernels)
-            for given, times in Counter(given for _, given in shapes).items()
-        )
 
     def _groups(self, kernels: Sequence[Kernel]) -> Iterator[_Group]:
         for device, op in product(self.devices, self.ops_of(kernels)):

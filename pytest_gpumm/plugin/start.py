@@ -63,22 +63,29 @@ def _prepare(
         cleanup.callback(reference.close)
 
     backends = _backends(settings, kernels)
-    if shapes and not user_tests.has_path(config):
-        try:
-            replace(plan, shapes=shapes).check_size(kernels, backends)
-        except BadInput:
-            if kernels or not user_tests.may_exist(config):  # Those would run in the suite's place.
-                raise
+    plan = replace(plan, shapes=shapes)
+    _check_size(config, plan, kernels, backends)
     found = parallel.inherited_devices(config) or workers.discover(backends)
     devices = device_catalog.choose_devices(settings.devices, found)
     no_gpu = "" if settings.devices else device_catalog.no_gpu_note(devices, found)
     busy = device_catalog.busy_note(devices) if settings.timed else ""
     notes = [*filter(None, [no_gpu, busy]), *shapes.notes]
     large_on_host = settings.transfers and any(device.is_gpu for device in devices)
-    plan = replace(
-        plan, devices=devices, shapes=shapes, cache=settings.cache, large_on_host=large_on_host
-    )
+    plan = replace(plan, devices=devices, cache=settings.cache, large_on_host=large_on_host)
     return Context(settings, plan, named, Gate(baselines, reference), found, notes)
+
+
+def _check_size(
+    config: pytest.Config, plan: Plan, kernels: Sequence[Kernel], backends: Sequence[str]
+) -> None:
+    """Refuses too many cases at once, where it is already certain that the suite will run."""
+    if not plan.shapes or user_tests.has_path(config):
+        return
+    try:
+        plan.check_size(kernels, backends)
+    except BadInput:
+        if kernels or not user_tests.may_exist(config):  # Those would run in the suite's place.
+            raise
 
 
 def _named_kernels(
