@@ -69,13 +69,15 @@ class Gate:
             return result, verdicts
         if not job.case.device.is_gpu and not job.reference:
             job = replace(job, effort=CPU_CONFIRMATION)
-        fresh, deadline = True, time.monotonic() + self.patience
-        while fresh or self._may_clear(job.case, result, verdicts):
-            if not fresh and time.monotonic() >= deadline:
+        deadline = time.monotonic() + self.patience
+        result = measure(job, True)
+        verdicts = self._confirmed(verdicts, job.case, result, threshold)
+        while self._may_clear(job.case, result, verdicts):
+            if time.monotonic() >= deadline:
                 self.patience = 0  # The run is red. Waiting for each further case would only cost.
                 break
-            result, fresh = measure(job, fresh), False
-            verdicts = list(map(confirm, verdicts, self._judge(job.case, result, threshold)))
+            result = measure(job, False)
+            verdicts = self._confirmed(verdicts, job.case, result, threshold)
         return result, verdicts
 
     def explain(self, case: Case, result: Result, verdict: Verdict, threshold: float) -> str:
@@ -102,6 +104,11 @@ class Gate:
         elif self.reference:
             verdicts.append(Verdict("new", self.reference.ref))
         return verdicts
+
+    def _confirmed(
+        self, earlier: Sequence[Verdict], case: Case, result: Result, threshold: float
+    ) -> list[Verdict]:
+        return list(map(confirm, earlier, self._judge(case, result, threshold)))
 
     def _may_clear(self, case: Case, result: Result, verdicts: Sequence[Verdict]) -> bool:
         """Whether a quieter moment on the machine may yet undo every alarm of this case."""
