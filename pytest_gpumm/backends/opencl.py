@@ -33,6 +33,7 @@ from .base import (
     Span,
     check_type,
 )
+from .opencl_launch import is_cpu
 
 CL_DEVICE_UUID_KHR = 0x106A
 LARGER_THAN_CACHES = 256 << 20
@@ -255,9 +256,9 @@ def _opened(queue: cl.CommandQueue) -> OpenCL:
 
 def _describe(device: cl.Device, index: int, uid: str) -> Device:
     # PoCL states a fraction of the host's memory, and another one on each start.
-    memory = psutil.virtual_memory().total if _is_cpu(device) else device.global_mem_size
+    memory = psutil.virtual_memory().total if is_cpu(device) else device.global_mem_size
     model, driver = " ".join(device.name.split()), device.driver_version
-    return Device("opencl", index, model, not _is_cpu(device), memory, uid, driver=driver)
+    return Device("opencl", index, model, not is_cpu(device), memory, uid, driver=driver)
 
 
 def _devices() -> dict[str, cl.Device]:
@@ -271,7 +272,7 @@ def _devices() -> dict[str, cl.Device]:
             with suppress(cl.Error):
                 for position, device in enumerate(platform.get_devices()):
                     found.setdefault(_uid(device, position), device)
-    return dict(sorted(found.items(), key=lambda item: _is_cpu(item[1])))
+    return dict(sorted(found.items(), key=lambda item: is_cpu(item[1])))
 
 
 def _try_compiler(device: cl.Device) -> None:
@@ -285,12 +286,8 @@ def _try_compiler(device: cl.Device) -> None:
         ) from None
 
 
-def _is_cpu(device: cl.Device) -> bool:
-    return bool(device.type & cl.device_type.CPU)
-
-
 def _uid(device: cl.Device, position: int) -> str:
-    if _is_cpu(device):
+    if is_cpu(device):
         return "cpu"
     if "cl_khr_device_uuid" in device.extensions:
         raw = ctypes.create_string_buffer(16)

@@ -24,7 +24,7 @@ class Function:
     """One kernel, bound to a queue."""
 
     def __init__(self, queue: cl.CommandQueue, program: cl.Program, entry: str) -> None:
-        self.queue = queue
+        self.queue, self._on_cpu = queue, is_cpu(queue.device)
         self.kernel = cl.Kernel(program, entry)
         info = cl.kernel_work_group_info
         self.static_shared: int = self.kernel.get_work_group_info(info.LOCAL_MEM_SIZE, queue.device)
@@ -35,7 +35,7 @@ class Function:
 
     def __call__(self, grid: Sequence[int], block: Sequence[int], *arguments: Any) -> None:
         """`grid` counts work groups, as in CUDA. Scalars are passed as NumPy values."""
-        if self.queue.device.type & cl.device_type.CPU:
+        if self._on_cpu:
             self.with_event(grid, block, *arguments)
             return
         # PyOpenCL asks for an event on every launch, and a GPU spends microseconds stamping it.
@@ -65,6 +65,10 @@ class Function:
         rank = max(len(grid), len(block))
         groups, group = ((*sizes, 1, 1)[:rank] for sizes in (grid, block))
         return tuple(map(operator.mul, groups, group)), group
+
+
+def is_cpu(device: cl.Device) -> bool:
+    return bool(device.type & cl.device_type.CPU)
 
 
 @cache
