@@ -27,7 +27,7 @@ from pytest_gpumm.kernels.cuda.runtime.driver import Entry, Gpu, current_gpu
 from pytest_gpumm.kernels.cuda.vendor.rotation import Rotation
 
 TIMES = Path(__file__).with_name("plan_times.jsonl")
-ROUNDS = 56  # Of ten problems each.
+ROUNDS = 56  # Of thirteen problems each.
 MOST_TERMS = 2**37  # With more, the card's heat decides among the quickest plans.
 COMPILED, TIMED = 6, 20  # The first plans of a problem, and those that others have had compiled.
 LIKELY = 1.25  # Times the least estimate.
@@ -125,10 +125,18 @@ def cases(rounds: int = ROUNDS, seed: int = 0) -> Iterator[Case]:
         m, n, k = (round_up(round(2 ** random.uniform(3, top)), multiple) for top in (15, 13, 15))
         return Case(m, n, k, dtype, random.choice(("nn", "nn", "nt", "tn")))
 
+    def ragged() -> Case:
+        """Middling, and with rows that TMA can read but that do not fill their cache lines."""
+        multiple = random.choice((8, 8, 16, 32))
+        m, n, k = (round_up(round(2 ** random.uniform(7.5, 12.3)), multiple) for _ in range(3))
+        return Case(m, n, k, "bfloat16", random.choice(("nt", "nt", "nn")))
+
     for turn in range(rounds):
         drawn = [
             *(layer("bfloat16", layout) for layout in ("nt", "nt", "nt", "nt", "nn", "nn")),
-            layer("float32", random.choice(("nn", "nt"))),
+            *(layer("float32", layout) for layout in ("nt", "nn")),
+            ragged(),
+            ragged(),
             other("bfloat16", random.choice((8, 32, 32))),
             other("float32", random.choice((8, 32, 32))),
             other("bfloat16" if turn % 3 else "float32", 1),
@@ -175,7 +183,7 @@ def spacer() -> float:
 def main(cases: Callable[[int], Iterator[Case]], path: Path, rounds: int) -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("file", nargs="?", type=Path, default=path)
-    parser.add_argument("--rounds", type=int, default=rounds, help="of ten problems each")
+    parser.add_argument("--rounds", type=int, default=rounds, help="of about ten problems each")
     arguments = parser.parse_args()
     name, gpu = first_gpu().model, current_gpu()
     print(name)

@@ -10,7 +10,15 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from pytest_gpumm.kernels.cuda import auto, hopper, split_k, split_precision, tensor_core
+from pytest_gpumm.kernels.cuda import (
+    auto,
+    hopper,
+    split_k,
+    split_precision,
+    tensor_core,
+    three_products,
+    three_products_hopper,
+)
 from pytest_gpumm.kernels.cuda.passes.repack import ALIGN_LINES
 from pytest_gpumm.kernels.cuda.planning.plan import choose
 from pytest_gpumm.kernels.cuda.planning.problem import Problem, outline, sizes
@@ -123,6 +131,8 @@ def test_a_multiplier_and_a_shift_divide_exactly(value, x):
         (H100, (3001, 5001, 2001), "float16", hopper),
         (H100, (24, 24, 24), "float32", split_k),
         (H100, (3, 5000, 5000), "float32", split_k),
+        (H100, (70, 5000, 5000), "float32", three_products_hopper),
+        (H100, (5000, 70, 5000), "float32", three_products_hopper),
         (H100, (37, 41, 43), "bfloat16", tensor_core),
         (A100, (3000, 5000, 2000), "float32", split_k),
         (A100, (3000, 5000, 2000), "bfloat16", tensor_core),
@@ -469,10 +479,38 @@ def test_split_precision_is_right_on_what_float16_cannot_hold(sm_90, shape, layo
 
 
 @pytest.mark.parametrize("layout", ["nt", "tn"])
-@pytest.mark.parametrize("k", [2049, 4100, 7001])
+@pytest.mark.parametrize("k", [2049, 4100, 9001, 17_000])
 def test_split_precision_is_right_where_a_block_splits_several_patches(sm_90, k, layout):
     a, b = normal((70, 45, k), "float32")
     assert_right(product(split_precision.matmul, a, b, layout), a, b)
+
+
+@pytest.mark.parametrize("layout", LAYOUTS)
+@pytest.mark.parametrize("kernel", [three_products, three_products_hopper], ids=name_of)
+def test_three_products_are_right_with_every_tile_team_and_cut_of_k(sm_90, kernel, layout):
+    a, b = normal((203, 1100, 708), "float32")
+    some_are_not_finite(*(spoilt := (a.copy(), b.copy())))
+    for plan in variety(plans_for(kernel, a, b, layout)):
+        for pair in ((a, b), spoilt):
+            assert_right(product(plan, *pair, layout), *pair)
+
+
+@pytest.mark.parametrize(
+    ("shape", "layout"), [((41, 2100, 1300), "nt"), ((2100, 1500, 99), "nn"), ((140, 23, 300), "tt")]
+)
+def test_three_products_on_hopper_are_right_whatever_the_range(sm_90, shape, layout):
+    for spoil in SPOILERS:
+        a, b = normal(shape, "float32")
+        spoil(a, b)
+        assert_right(product(three_products_hopper.matmul, a, b, layout), a, b)
+
+
+def test_three_products_on_hopper_take_any_view_of_the_thin_operand(sm_90):
+    a, b = normal((90, 400, 600), "float32")
+    for view in (np.s_[1:, 1:301], np.s_[::2, ::2], np.s_[::-1, :299:-1]):
+        left, out = on_device(a)[view], cupy.empty((len(a[view]), 400), a.dtype)
+        three_products_hopper.matmul(left, on_device(b[:300]), out)
+        assert_right(out.get(), a[view], b[:300])
 
 
 def test_only_the_tiles_that_need_it_are_computed_again(sm_90):

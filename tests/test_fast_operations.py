@@ -208,6 +208,7 @@ RUNS = [
     ("linear_gelu", (1800, 2600, 328), "bfloat16", "nt"),
     ("linear", (67, 141, 2001), "float16", "nn"),
     ("linear_relu", (300, 140, 900), "float32", "tn"),
+    ("linear_gelu", (45, 1301, 1100), "float32", "nt"),
     ("batched", (150, 136, 200, 328), "bfloat16", "nn"),
     ("batched", (33, 13, 21, 35), "float16", "tt"),
     ("batched", (5, 130, 140, 300), "float32", "nt"),

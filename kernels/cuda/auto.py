@@ -32,6 +32,7 @@ from . import (
     split_precision,
     tensor_core,
     three_products,
+    three_products_hopper,
 )
 from .passes import nibbles
 from .passes.nibbles import pack
@@ -50,9 +51,10 @@ def plans(gpu: Gpu, problem: Problem) -> Iterator[Plan]:
     yield from hopper.plans(gpu, problem)
     yield from tensor_core.plans(gpu, problem)
     yield from split_precision.plans(gpu, problem)
+    yield from three_products_hopper.plans(gpu, problem)
     if problem.dtype == "float32" or gpu.capability < 80:
         yield from split_k.plans(gpu, problem)
-    if problem.batches > 1 and gpu.capability in three_products.QUICK_ON:
+    if gpu.capability in (three_products.QUICK_ON if problem.batches > 1 else (90,)):
         yield from three_products.plans(gpu, problem)
 
 

@@ -1,7 +1,7 @@
 // float32 from three float16 products. See split_precision.py for the idea and the error bound.
 #include "passes/range.cuh"
 #include "tiles/full_range.cuh"
-#include "tiles/specialized.cuh"
+#include "tiles/second_try.cuh"
 
 // Joins the two sums and undoes the scaling. False if any result cannot be vouched for: it is NaN,
 // as after any Inf or NaN, or so small that the tiny elements might matter.
@@ -84,8 +84,9 @@ split_precision(const __grid_constant__ TensorMap a, const __grid_constant__ Ten
                 const __grid_constant__ Matrix<float> whole_a,
                 const __grid_constant__ Matrix<float> whole_b) {
   static_assert(S::BM == full_range::SIDE && S::BN <= full_range::SIDE);
-  __shared__ unsigned rejected;  // Bit i stands for the block's tiles i, i + 32 and so on.
-  if (threadIdx.x == 0) rejected = 0;
+  constexpr bool A_K_MAJOR = S::A::K_MAJOR, B_K_MAJOR = S::B::K_MAJOR;
+  __shared__ SecondTry<S> second_try;
+  second_try.initialize();
   const auto out = given.known<BY_COLUMNS, ALIGNED>();
   const auto wanted = [&] { return is_promising(rows, columns, work); };
   const auto consume = [&](Ring<S>& ring, int warpgroup, Tile tile) {
@@ -95,23 +96,16 @@ split_precision(const __grid_constant__ TensorMap a, const __grid_constant__ Ten
     for (unsigned index = blockIdx.y, turn = 0; tried; tile = S::tile(work, index), ++turn) {
       const auto write = [&] { if (turn > 0) store_sums(out, sums, done); };
       if (!three_products(sums, ring, warpgroup, work, tile, rows, columns, write)) {
-        atomicOr(&rejected, 1u << turn % 32);
+        second_try.reject(turn);
       }
       done = tile;
       if ((index += gridDim.y) >= work.count) break;
     }
     if (tried) store_sums(out, sums, done);
-    sync_threads<PATCH_THREADS>();
-    const unsigned again = __shfl_sync(~0u, tried ? rejected : ~0u, 0);
-    if (!again) return;
-#pragma unroll 1
-    for (unsigned index = blockIdx.y, turn = 0; index < work.count; index += gridDim.y, ++turn) {
-      if (!(again >> turn % 32 & 1)) continue;
-      tile = S::tile(work, index);
-      tile.n = min(work.n, tile.column + S::BN);
-      full_range::multiply_tile<S::A::K_MAJOR, S::B::K_MAJOR, A_VECTOR, B_VECTOR>(
-          whole_a, whole_b, out, tile);
-    }
+    second_try.run(work, !tried, [&](const Tile& rejected) {
+      if (full_range::six_products<A_K_MAJOR, B_K_MAJOR>(whole_a, whole_b, out, rejected)) return;
+      multiply_plainly<BK, A_K_MAJOR, B_K_MAJOR, A_VECTOR, B_VECTOR>(whole_a, whole_b, out, rejected);
+    });
   };
   specialize<S>(a, b, work, wanted, consume);
 }

@@ -52,7 +52,7 @@ TILES = (
     Tile(128, 32),
 )
 RANGE_PADDING = 256  # As in passes/range.cuh.
-PATCH_ROWS, PATCH_TERMS = 32, 256  # As in split.cu.
+PATCH, PATCH_ROWS = 8192, (32, 16, 8)  # Its elements, and the rows that it may have: see split.cu.
 FULL_RANGE_BYTES = 2 * 3 * 2 * 128 * BK * 2  # Two stages of three planes of both operands.
 
 
@@ -70,11 +70,21 @@ class SplitPrecisionPlan(SpecializedPlan):
     def splitter(self) -> Entry:
         majors = (self.a.target.k_major, self.b.target.k_major)
         name = spell("split", *majors, self.patches_of_a_block > 1)
-        return Entry(SPLIT_SOURCE, name, ARCH, self.problem.macros)
+        macros = (f"-DPATCH_ROWS={self.patch_rows}", *self.problem.macros)
+        return Entry(SPLIT_SOURCE, name, ARCH, macros)
+
+    @cached_property
+    def patch_rows(self) -> int:
+        """Thinner and longer patches spare a block from reading its part of k twice. But across k
+        their lines are short, so there a block first takes two, and parks one."""
+        along_k = self.a.target.k_major and self.b.target.k_major
+        choices, kept = (PATCH_ROWS, 1) if along_k else (PATCH_ROWS[:2], 2)
+        most = kept * LARGEST_CLUSTER * PATCH / self.problem.k
+        return next((rows for rows in choices if rows <= most), choices[-1])
 
     @property
     def patches_of_a_block(self) -> int:
-        return cdiv(self.problem.k, PATCH_TERMS * LARGEST_CLUSTER)
+        return cdiv(self.problem.k, PATCH // self.patch_rows * LARGEST_CLUSTER)
 
     @property
     def shared(self) -> int:
@@ -88,7 +98,7 @@ class SplitPrecisionPlan(SpecializedPlan):
     def offsets(self) -> list[int]:
         """In the scratch memory: of A's planes, B's, A's ranges, B's, and the end."""
         sides, each = (self.problem.m, self.problem.n), RANGE.size * self.problem.batches
-        ranges = (each * round_up(side + RANGE_PADDING, PATCH_ROWS) for side in sides)
+        ranges = (each * round_up(side + RANGE_PADDING, PATCH_ROWS[0]) for side in sides)
         return list(accumulate([0, self.a.nbytes, self.b.nbytes, *ranges]))
 
     @property
@@ -110,8 +120,8 @@ class SplitPrecisionPlan(SpecializedPlan):
         return [self._split(*operands), self.launch(a_planes, b_planes, output, work, *more)]
 
     def _split(self, a: bytes, b: bytes) -> Launch:
-        parts = cdiv(self.problem.k, PATCH_TERMS * self.patches_of_a_block)
-        of_a, of_b = cdiv(self.problem.m, PATCH_ROWS), cdiv(self.problem.n, PATCH_ROWS)
+        parts = cdiv(self.problem.k, PATCH // self.patch_rows * self.patches_of_a_block)
+        of_a, of_b = (cdiv(side, self.patch_rows) for side in (self.problem.m, self.problem.n))
         arguments = (a, b, INT(of_a), divisor(parts))
         grid = ((of_a + of_b) * parts, self.problem.batches)
         return Launch(self.splitter, grid, *arguments, cluster=parts)

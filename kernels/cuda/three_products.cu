@@ -1,11 +1,11 @@
 // float32 from three TF32 products, split in registers. See three_products.py for the idea.
 #include "ptx/mma.cuh"
 #include "tiles/outer_products.cuh"
+#include "tiles/parts.cuh"
 
 using namespace multistage;
 
-constexpr int SIDE = 32;         // Of what one warp sums.
-constexpr float LIFT = 0x1p24f;  // Makes both parts of even the least float32 normal numbers.
+constexpr int SIDE = 32;  // Of what one warp sums.
 
 // SIDE rows by 8 terms of a panel, in four blocks of 8 rows. A lane has terms lane % 4 and 4 more.
 template <class Panel>
@@ -30,11 +30,7 @@ struct Parts {
       } else {
         four = place;
       }
-      for (int block = 0; block < 4; ++block) {  // Veltkamp's way to round to 11 bits.
-        const float x = four.at[block];
-        high[block][half] = fmaf(x, -8192 * LIFT, __fmul_rn(x, 8193 * LIFT));
-        low[block][half] = fmaf(x, LIFT, -high[block][half]);
-      }
+      for (int i = 0; i < 4; ++i) split_tf32(four.at[i], high[i][half], low[i][half]);
     }
   }
 };
@@ -68,15 +64,6 @@ struct ThreeProducts {
         for (int e = 0; e < 4; ++e) sums[i][j][e] += step[i][j][e];
   }
 
-  // The parts of an Inf are NaN, and lifted sums overflow early. Either leaves a NaN here.
-  __device__ bool is_finite() const {
-    float zero = 0;
-    for (int i = 0; i < 2; ++i)
-      for (int j = 0; j < 4; ++j)
-        for (int e = 0; e < 4; ++e) zero = fmaf(sums[i][j][e], 0, zero);
-    return zero == 0;
-  }
-
   // A lane has runs of 2 or 4 neighbours in a row, as B's lines run.
   __device__ void store(const Output<float>& out, const Tile& tile) const {
     constexpr int RUN = S::PanelB::K_MAJOR ? 2 : 4;
@@ -92,7 +79,7 @@ struct ThreeProducts {
         Vector<float, RUN> values;
         for (int i = 0; i < RUN; ++i) {
           const int j = RUN == 2 ? run : i, e = block % 2 * 2 + (RUN == 2 ? i : run);
-          values.at[i] = sums[block / 2][j][e] * (1 / (LIFT * LIFT));
+          values.at[i] = out.result(sums[block / 2][j][e], y, x + i);
         }
         float* target = out.data + 1ll * y * out.pitch + x;
         if (out.aligned) *reinterpret_cast<Vector<float, RUN>*>(target) = values;
@@ -111,7 +98,8 @@ three_products(Matrix<float> a, Matrix<float> b, Output<float> out, Work work) {
     auto* stages = reinterpret_cast<typename S::Stage*>(memory);
     ThreeProducts<S> math;
     accumulate<S>(math, stages, a.of(tile.of_a), b.of(tile.of_b), tile);
-    if (all_threads<THREADS>(math.is_finite())) math.store(out.of(tile.of_c), tile);
+    const bool finite = lower(reinterpret_cast<float(&)[32]>(math.sums));
+    if (all_threads<THREADS>(finite)) math.store(out.of(tile.of_c).slice(tile.slice), tile);
     else multiply_tile<S, OuterProducts<S, 8, 4>>(a, b, out, tile, memory);
   });
 }

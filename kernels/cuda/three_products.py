@@ -33,6 +33,8 @@ from .runtime.driver import Entry, Gpu
 
 SOURCE = Path(__file__).with_name("three_products.cu")
 TILES = (
+    Tile(64, 128, 32, 3, 32, 32),
+    Tile(32, 128, 32, 3, 32, 32, threads=128),
     Tile(64, 64, 32, 3, 32, 32, threads=128),
     Tile(32, 32, 16, 3, 32, 32, threads=32),
 )
@@ -59,11 +61,14 @@ class ThreeProductsPlan(MultistagePlan):
 
 
 def plans(gpu: Gpu, problem: Problem) -> Iterator[ThreeProductsPlan]:
-    if gpu.capability < 80 or problem.dtype != "float32":
+    if gpu.capability < 80 or problem.dtype != "float32" or problem.groups:
         return
     turned = problem.transpose() if problem.c.by_columns else problem
     for tile in TILES:
-        yield ThreeProductsPlan(gpu, turned, Slices.cut(turned, tile.bk, 1), tile)
+        if (tile.bm != tile.bn) if problem.batches > 1 else tile.threads == 32:
+            continue
+        for slices in Slices.choices(gpu, turned, tile.bk, turned.tiles(tile.bm, tile.bn)):
+            yield ThreeProductsPlan(gpu, turned, slices, tile)
 
 
 def batched(a: Array, b: Array, out: Array) -> Replay:

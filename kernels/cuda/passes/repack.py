@@ -19,9 +19,8 @@ class Repack(NamedTuple):
 
     @classmethod
     def of(cls, source: Matrix, itemsize: int, planes: int) -> "Repack":
-        k_major, outer, inner, outer_stride, inner_stride, _, *stack = source
-        if inner < min(SHORTEST_LINE, outer):  # Padding would multiply its size, so turn it.
-            source = Matrix(not k_major, inner, outer, inner_stride, outer_stride, itemsize, *stack)
+        if source.inner < min(SHORTEST_LINE, source.outer):  # Padding would multiply its size.
+            source = source.turned(itemsize)
         pitch = round_up(source.inner, 64 if source.inner > 512 else 8)  # Cache lines, if cheap.
         target = source._replace(outer_stride=pitch, inner_stride=1, vector_bytes=ALIGNMENT)
         return cls(source, target._replace(stack_stride=0), planes)

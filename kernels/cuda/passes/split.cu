@@ -6,7 +6,11 @@
 #include "../tiles/schedule.cuh"
 #include "range.cuh"
 
-constexpr int ROWS = 32, TERMS = 256;  // Of a patch, whichever way its lines run.
+// Of a patch, whichever way its lines run. For a long k the launcher makes it longer and thinner.
+#ifndef PATCH_ROWS
+#define PATCH_ROWS 32
+#endif
+constexpr int ROWS = PATCH_ROWS, TERMS = 4 * THREAD_LINES * PATCH_THREADS / ROWS;
 constexpr int LARGEST_CLUSTER = 8;
 
 struct Operand {
@@ -16,7 +20,7 @@ struct Operand {
 
 // A number for each row from each block of the cluster. Lane i of a warp looks after row i.
 struct Tally {
-  unsigned words[LARGEST_CLUSTER][ROWS];
+  unsigned words[LARGEST_CLUSTER][32];
   unsigned long long barrier;
 
   __device__ void initialize(int senders) {
@@ -84,8 +88,10 @@ struct Splitter {
         peak = max(peak, __float_as_uint(value) & 0x7fffffff);
       }
       if constexpr (K_MAJOR) peak = __reduce_max_sync(~0u, peak);
-      else for (int far = 8; far < 32; far *= 2) peak = max(peak, __shfl_xor_sync(~0u, peak, far));
-      if (threadIdx.x % 32 < (K_MAJOR ? 1 : 8)) atomicMax(&strip.peaks.own(row(i)), peak);
+      for (int far = ROWS / 4; far < 32 && !K_MAJOR; far *= 2) {
+        peak = max(peak, __shfl_xor_sync(~0u, peak, far));
+      }
+      if (threadIdx.x % 32 < (K_MAJOR ? 1 : ROWS / 4)) atomicMax(&strip.peaks.own(row(i)), peak);
     }
   }
 
@@ -156,7 +162,8 @@ __device__ void split_strip(const Operand& operand, int index, int parts, Strip&
   if (part > 0) return strip.tiny.send_to(0);
   const auto sum = [](unsigned x, unsigned y) { return x + y; };
   Range* ranges = operand.ranges + Range::first_of(batch, K_MAJOR ? source.outer : source.inner);
-  ranges[index * ROWS + threadIdx.x] = {root, strip.tiny.gather(parts, sum)};
+  const Range range{root, strip.tiny.gather(parts, sum)};
+  if (threadIdx.x < ROWS) ranges[index * ROWS + threadIdx.x] = range;
 }
 
 // A cluster has `parts` blocks, and no more than there are patches along k. If it has fewer, a

@@ -30,7 +30,8 @@ class Costs(NamedTuple):
     queued: float = 1120  # The latency of a stage while memory is busy.
     tma_line: float = 0.747
     tma_padding: float = 1.74  # A line outside the matrix.
-    multicast: float = 347  # To start a team.
+    multicast: float = 300  # To start a team,
+    teammate: float = 40  # and for each block of it after the first.
     exchange: float = 142  # To add the parts of k in a cluster,
     exchange_part: float = 117  # for each part,
     exchanged: float = 0.374  # and for each sum that a block sends.
@@ -76,6 +77,12 @@ class Costs(NamedTuple):
     widening_wait: float = 0.477  # and for each row of A.
     widening_l2: float = 0.0928  # A byte of A from L2, as for memory.
 
+    # three_products_hopper.cu, for each step
+    tf32: float = 1.05  # For each cycle at the tensor cores' rated speed.
+    tf32_step: float = 300  # The least that a warpgroup takes,
+    tf32_column: float = 6  # for each column,
+    tf32_across: float = 20  # and more if the lines of A run across k.
+
     # passes/, each in microseconds and then for a byte of its workspace.
     slices_launch: float = 0.645
     slices: float = 1.31
@@ -83,6 +90,8 @@ class Costs(NamedTuple):
     repack: float = 1.84
     unpack: float = 1.5
     unpack_kept: float = 0.591  # If it stays in L2.
+    parts_launch: float = 1.8
+    parts: float = 1.5
     split_launch: float = 3.31
     split: float = 3.05
     split_patch: float = 1.22  # Microseconds for each patch that a block takes after its first.

@@ -113,7 +113,7 @@ class MultistagePlan(Plan):
     @cached_property
     def traffic(self) -> Traffic:
         a, b, itemsize = self.problem.a, self.problem.b, self.problem.itemsize
-        waste = (a.straddles(itemsize), b.straddles(itemsize))
+        waste = (a.straddling(itemsize), b.straddling(itemsize))
         return Traffic.of(self.gpu, self.problem, self.grid, waste)
 
     def estimate(self, costs: Costs) -> float:
@@ -159,5 +159,5 @@ class MultistagePlan(Plan):
             return copies * (costs.plain_copy if vector * itemsize < 4 else costs.narrow_copy)
         piece = self.tile.bk if matrix.k_major else rows
         waste = max(min(CACHE_LINE // itemsize, matrix.inner) / piece - 1, 0)
-        ragged = costs.ragged_copy * matrix.straddles(itemsize)
+        ragged = costs.ragged_copy * matrix.straddling(itemsize)
         return copies * (costs.copy + ragged + costs.wasted_copy * waste)

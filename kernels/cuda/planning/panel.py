@@ -17,21 +17,34 @@ class Panel(NamedTuple):
     sharers: int  # The blocks of a team that each fetch a share for all.
     edge: Edge
     streams: bool
+    itemsize: int = 2
+
+    @property
+    def terms(self) -> int:
+        return BK * 2 // self.itemsize
+
+    @property
+    def strip(self) -> int:
+        """The rows of a strip, if the lines run across k."""
+        return gcd(self.rows, self.terms)
 
     def map(self, address: int) -> bytes:
         matrix = self.matrix
-        width, lines = (BK, self.rows) if matrix.k_major else (strip_width(self.rows), BK)
+        width, lines = (self.terms, self.rows) if matrix.k_major else (self.strip, self.terms)
         sizes = (matrix.inner, matrix.outer, self.planes * matrix.count)
         box = (width, lines // self.sharers - self.edge.spare)
-        return tensor_map(
-            address, sizes, matrix.outer_stride, box, matrix.stack_stride, self.streams
-        )
+        more = (matrix.stack_stride, self.streams, self.itemsize)
+        return tensor_map(address, sizes, matrix.outer_stride, box, *more)
 
     @property
-    def spread(self) -> int:
+    def straddling(self) -> float:
+        return self.matrix.straddling(self.itemsize)
+
+    @property
+    def spread(self) -> float:
         """How many cache lines it touches for each 128 bytes."""
-        strips = 1 if self.matrix.k_major else BK // strip_width(self.rows)
-        return strips + self.matrix.straddles(itemsize=2)
+        strips = 1 if self.matrix.k_major else self.terms // self.strip
+        return strips + self.straddling
 
     @property
     def fetched(self) -> int:
@@ -39,7 +52,7 @@ class Panel(NamedTuple):
         return self.rows - self.edge.spare * self.sharers
 
     @property
-    def lines(self) -> int:
+    def lines(self) -> float:
         """Of the cache, for all its planes."""
         return self.planes * self.fetched * self.spread
 
@@ -48,9 +61,7 @@ class Panel(NamedTuple):
         """The lines of the last tile that leave the matrix, if only in part."""
         start = min(round_up(self.matrix.rows, self.rows) - self.rows, self.edge.last)
         rows = start + self.fetched - self.matrix.rows
-        return self.planes * (
-            rows if self.matrix.k_major else BK * cdiv(rows, strip_width(self.rows))
-        )
+        return self.planes * (rows if self.matrix.k_major else self.terms * cdiv(rows, self.strip))
 
 
 def strip_width(size: int) -> int:

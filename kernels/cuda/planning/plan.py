@@ -105,6 +105,11 @@ class Plan(Launches):
         return Edge(), Edge()
 
     @property
+    def meets_first(self) -> bool:
+        """Whether the blocks of a team wait for each other before they fetch anything."""
+        return False
+
+    @property
     def tile_list(self) -> TileList:
         return TileList.of(self.problem, *self.piece[:2])
 
@@ -160,7 +165,8 @@ class Plan(Launches):
     def _work(self, listed: int) -> bytes:
         problem, slices = self.problem, self.slices
         steps = (cdiv(problem.k, slices.bk), cdiv(slices.steps, self.piece[2]))
-        return work(self.gpu, problem, self.grid, self.edges, steps, slices.count, listed)
+        rest = (steps, slices.count, listed, self.meets_first)
+        return work(self.gpu, problem, self.grid, self.edges, *rest)
 
 
 Planner = Callable[[Gpu, Problem], Iterable[Launches]]

@@ -62,9 +62,16 @@ class Matrix(NamedTuple):
     def rows(self) -> int:
         return self.outer if self.k_major else self.inner
 
-    def straddles(self, itemsize: int) -> bool:
-        """True if the pieces that a tile takes from the lines mostly lie across two cache lines."""
-        return self.inner * itemsize > CACHE_LINE and self.outer_stride * itemsize % CACHE_LINE != 0
+    def turned(self, itemsize: int) -> "Matrix":
+        """The same elements, walked across its lines."""
+        k_major, outer, inner, outer_stride, inner_stride, _, *stack = self
+        return Matrix(not k_major, inner, outer, inner_stride, outer_stride, itemsize, *stack)
+
+    def straddling(self, itemsize: int) -> float:
+        """The share of the pieces that a tile takes from the lines that lie across two cache lines."""
+        if self.inner * itemsize <= CACHE_LINE:
+            return 0
+        return 1 - gcd(self.outer_stride * itemsize, CACHE_LINE) / CACHE_LINE
 
     def vector(self, itemsize: int) -> int:
         """How many elements one instruction can copy, anywhere in a line."""

@@ -128,13 +128,14 @@ def work(
     steps: tuple[int, int],
     slices: int,
     listed: int,
+    meets_first: bool,
 ) -> bytes:
     """`steps` are those of k and of one slice. The tiles of groups are `listed` at an address."""
     down, across, height = grid.down, grid.across, band_height(grid)
     sizes = (problem.m, problem.n, *steps, grid.rows, grid.columns)
     divisors = (down * across, height * across, height, down % height or height)
     counts = (down * across * slices * problem.batches, down // height)
-    rest = (*edges[0], *edges[1], listed, *streaming(gpu, problem))
+    rest = (*edges[0], *edges[1], listed, *streaming(gpu, problem), meets_first)
     return WORK.pack(*sizes, *counts, *map(divisor, divisors), *rest)
 
 

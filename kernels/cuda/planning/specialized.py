@@ -44,7 +44,9 @@ class Tile(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class SpecializedPlan(Plan):
-    PLANES: ClassVar[int]
+    PLANES: ClassVar[int]  # The numbers that a stage has for each element of B,
+    PLANES_OF_A: ClassVar[int] = 0  # and of A, if they are not as many.
+    ITEMSIZE: ClassVar[int] = 2  # Of those numbers.
     tile: Tile
     a: Repack
     b: Repack
@@ -118,7 +120,11 @@ class SpecializedPlan(Plan):
 
     @cached_property
     def stage_bytes(self) -> int:
-        return self.PLANES * (self.tile.bm + self.tile.bn) * BK * 2
+        return (self.planes_of_a * self.tile.bm + self.PLANES * self.tile.bn) * BK * 2
+
+    @property
+    def planes_of_a(self) -> int:
+        return self.PLANES_OF_A or self.PLANES
 
     @cached_property
     def stages(self) -> int:
@@ -135,9 +141,16 @@ class SpecializedPlan(Plan):
         bm, bn, down, across = self.tile
         edges, streams = self.edges, schedule.streaming(self.gpu, self.problem)
         return (
-            Panel(self.a.target, self.PLANES, bm, across, edges[0], streams[0]),
-            Panel(self.b.target, self.PLANES, bn, down, edges[1], streams[1]),
+            Panel(self.a.target, self.planes_of_a, bm, across, edges[0], streams[0], self.ITEMSIZE),
+            Panel(self.b.target, self.PLANES, bn, down, edges[1], streams[1], self.ITEMSIZE),
         )
+
+    @property
+    def meets_first(self) -> bool:
+        """Blocks that ask for the same whole cache line share one read of L2, so each can fetch its
+        first stages alone. For parts of lines they do not, and a large team does better to wait."""
+        ragged = (panel.sharers > 1 and panel.straddling > 0.5 for panel in self.panels)
+        return self.tile.team > 2 and any(ragged)
 
     @cached_property
     def traffic(self) -> Traffic:
@@ -178,14 +191,17 @@ class SpecializedPlan(Plan):
         reading = (self.traffic.read + self.traffic.streamed) * self.gpu.megahertz
         memory_load = min(reading / (self.waves * self.steps * math), 1)
         step = costs.slowest(
-            costs.wgmma * math,
-            costs.wgmma_read * (sharers * products * bm // 64 * (64 + bn)),
+            *self._multiplying(costs, math),
             sharers * self._loading(costs),
-            costs.wgmma_step,
             costs.queued * memory_load / (self.stages - 1),
         )
         busy = self.steps * step / self.gpu.megahertz
         return self.traffic.beside(costs, busy, clusters / self.jobs)
+
+    def _multiplying(self, costs: Costs, math: float) -> tuple[float, ...]:
+        """Cycles of each thing that may limit a step, which at the rated speed would take `math`."""
+        reads = math * WGMMA_RATE / BK * (1 / 64 + 1 / self.tile.bn)
+        return costs.wgmma * math, costs.wgmma_read * reads, costs.wgmma_step
 
     def _loading(self, costs: Costs) -> float:
         """Cycles for a stage to enter the slowest multiprocessor."""
@@ -203,6 +219,7 @@ class SpecializedPlan(Plan):
         exchange = costs.exchange + costs.exchange_part * self.parts + costs.exchanged * sent
         return (
             costs.multicast * (tile.team > 1)
+            + costs.teammate * (tile.team - 1)
             + self._loading(costs)
             + exchange * (self.parts > 1)
             + writing

@@ -81,6 +81,16 @@ __device__ void pin(float (&sums)[COUNT]) {
                "  {" NAMES_##COUNT "}, {%" #A0 ", %" #A1 ", %" #A2 ", %" #A3 "}, %" #B          \
                ", 1, 1, 1, 0;"                                                                  \
                : SUMS_##COUNT : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "l"(b))
+#define WGMMA_OF_TF32(N, COUNT, A0, A1, A2, A3, B, ADD)                                         \
+  __device__ inline void wgmma_tf32(float (&sums)[COUNT], const float (&a)[4], Descriptor b,    \
+                                    bool add) {                                                 \
+    asm volatile("{ .reg .pred add; setp.ne.b32 add, %" #ADD ", 0;"                             \
+                 "  wgmma.mma_async.sync.aligned.m64n" #N "k8.f32.tf32.tf32 {" NAMES_##COUNT    \
+                 "}, {%" #A0 ", %" #A1 ", %" #A2 ", %" #A3 "}, %" #B ", add, 1, 1; }"           \
+                 : SUMS_##COUNT                                                                 \
+                 : "r"(__float_as_uint(a[0])), "r"(__float_as_uint(a[1])),                      \
+                   "r"(__float_as_uint(a[2])), "r"(__float_as_uint(a[3])), "l"(b), "r"(int(add))); \
+  }
 #define WGMMA(N, COUNT, ...)                                                                    \
   template <class T, bool A_K_MAJOR, bool B_K_MAJOR>                                            \
   __device__ void wgmma(float (&sums)[COUNT], Descriptor a, Descriptor b, bool add) {           \
@@ -117,3 +127,13 @@ WGMMA(208, 104, 104, 105, 106, 107, 108)
 WGMMA(224, 112, 112, 113, 114, 115, 116)
 WGMMA(240, 120, 120, 121, 122, 123, 124)
 WGMMA(256, 128, 128, 129, 130, 131, 132)
+
+// The same with 8 terms of TF32, a from registers and a k-major b.
+WGMMA_OF_TF32(16, 8, 8, 9, 10, 11, 12, 13)
+WGMMA_OF_TF32(32, 16, 16, 17, 18, 19, 20, 21)
+WGMMA_OF_TF32(48, 24, 24, 25, 26, 27, 28, 29)
+WGMMA_OF_TF32(64, 32, 32, 33, 34, 35, 36, 37)
+WGMMA_OF_TF32(80, 40, 40, 41, 42, 43, 44, 45)
+WGMMA_OF_TF32(96, 48, 48, 49, 50, 51, 52, 53)
+WGMMA_OF_TF32(112, 56, 56, 57, 58, 59, 60, 61)
+WGMMA_OF_TF32(128, 64, 64, 65, 66, 67, 68, 69)

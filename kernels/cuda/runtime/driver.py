@@ -94,13 +94,15 @@ def tensor_map(
     box: tuple[int, int],
     apart: int = 0,
     streams: bool = False,
+    itemsize: int = 2,
 ) -> bytes:
-    """Describe planes of lines of 16-bit elements to TMA, which swizzles the lines of a box.
+    """Describe planes of lines of 16-bit or 32-bit elements to TMA, which swizzles the lines of a box.
 
     `sizes` and `box` start with the innermost extent. Lines are `pitch` elements apart, and planes
     are `apart`, or else follow each other. What `streams` is read from memory 256 bytes at a time.
     """
-    kind, *layout = _tensor_layout(sizes, (pitch, apart or pitch * sizes[1]), box, streams)
+    strides = (pitch, apart or pitch * sizes[1])
+    kind, *layout = _tensor_layout(sizes, strides, box, streams, itemsize)
     encoded = check(cu.cuTensorMapEncodeTiled(kind, 3, address, *layout))
     return ctypes.string_at(encoded.getPtr(), TENSOR_MAP.size)
 
@@ -114,16 +116,20 @@ def check(returned: tuple[Any, ...]) -> Any:
 
 @lru_cache(maxsize=4096)
 def _tensor_layout(
-    sizes: tuple[int, int, int], strides: tuple[int, int], box: tuple[int, int], streams: bool
+    sizes: tuple[int, int, int],
+    strides: tuple[int, int],
+    box: tuple[int, int],
+    streams: bool,
+    itemsize: int,
 ) -> tuple[Any, ...]:
     return (
-        cu.CUtensorMapDataType.CU_TENSOR_MAP_DATA_TYPE_UINT16,
+        getattr(cu.CUtensorMapDataType, f"CU_TENSOR_MAP_DATA_TYPE_UINT{8 * itemsize}"),
         [cu.cuuint64_t(size) for size in sizes],
-        [cu.cuuint64_t(2 * stride) for stride in strides],
+        [cu.cuuint64_t(itemsize * stride) for stride in strides],
         [cu.cuuint32_t(size) for size in (*box, 1)],
         [cu.cuuint32_t(1)] * 3,
         cu.CUtensorMapInterleave.CU_TENSOR_MAP_INTERLEAVE_NONE,
-        getattr(cu.CUtensorMapSwizzle, f"CU_TENSOR_MAP_SWIZZLE_{2 * box[0]}B"),
+        getattr(cu.CUtensorMapSwizzle, f"CU_TENSOR_MAP_SWIZZLE_{itemsize * box[0]}B"),
         getattr(cu.CUtensorMapL2promotion, f"CU_TENSOR_MAP_L2_PROMOTION_L2_{128 << streams}B"),
         cu.CUtensorMapFloatOOBfill.CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE,
     )

@@ -3,14 +3,13 @@
 // The operands are split on their way to shared memory: while one warpgroup multiplies, the other
 // splits. Limited by the tensor cores, at a sixth of their rate.
 #pragma once
-#include "outer_products.cuh"
 #include "panel.cuh"
+#include "parts.cuh"
 #include "patch.cuh"
 
 namespace full_range {
 
 constexpr int SIDE = 128, PLANES = 3;
-constexpr float LIFT = 0x1p24f;  // Makes each part of even the least float32 a normal number.
 
 // One operand's way from global memory, through registers, to its three panels.
 template <bool K_MAJOR>
@@ -49,7 +48,10 @@ struct Feeder {
 // Tensor cores truncate as they add. So the small products go first, and every step's sum moves
 // into a properly rounded one.
 template <class S>
-__device__ void add_step(typename S::Sums& sums, unsigned stage, int warpgroup) {
+__device__ void add_step(typename S::Sums& sums, unsigned stage) {
+  // Without the shuffles, the compiler works out all the descriptors early and spills them.
+  stage = __shfl_sync(~0u, stage, 0);
+  const int warpgroup = warp_index() / 4;
   typename S::Sums step;
   wgmma_begin();
 #pragma unroll
@@ -67,11 +69,13 @@ __device__ void add_step(typename S::Sums& sums, unsigned stage, int warpgroup) 
   for (int i = 0; i < SIDE / 2; ++i) sums[i] += step[i];
 }
 
-// False, with nothing written, if a result is not finite. The parts of an Inf are NaN, and lifted
-// sums overflow early.
+// One tile of SIDE x SIDE, by the first two warpgroups of a block. False, with nothing written, if
+// a result is not finite.
 template <bool A_K_MAJOR, bool B_K_MAJOR>
 __device__ bool six_products(const Matrix<float>& a, const Matrix<float>& b,
-                             const Output<float>& out, const Tile& tile, unsigned memory) {
+                             const Output<float>& out, const Tile& tile) {
+  extern __shared__ __align__(1024) char stages[];
+  const unsigned memory = shared_address(stages);
   using S = Tiling<bfloat16, SIDE, SIDE, A_K_MAJOR, B_K_MAJOR, PLANES>;
   const int warpgroup = warp_index() / 4;
   Feeder<A_K_MAJOR> from_a{a, tile.of_a, tile.row};
@@ -82,7 +86,7 @@ __device__ bool six_products(const Matrix<float>& a, const Matrix<float>& b,
 #pragma unroll 1
     for (int turn = 0; turn < 2; ++turn) {
       if (turn == warpgroup) {
-        if (step >= 0) add_step<S>(sums, memory + (step & 1) * S::STAGE_BYTES, warpgroup);
+        if (step >= 0) add_step<S>(sums, memory + (step & 1) * S::STAGE_BYTES);
       } else if (step + 1 < tile.steps) {
         const unsigned next = memory + (~step & 1) * S::STAGE_BYTES;
         if (step >= -1) from_a.split(S::a(next, 0)), from_b.split(S::b(next, 0));
@@ -92,24 +96,9 @@ __device__ bool six_products(const Matrix<float>& a, const Matrix<float>& b,
     }
     sync_threads<PATCH_THREADS>();
   }
-  bool finite = true;
-#pragma unroll
-  for (float& sum : sums) sum *= 1 / (LIFT * LIFT), finite &= isfinite(sum);
-  if (!all_threads<PATCH_THREADS>(finite)) return false;
+  if (!all_threads<PATCH_THREADS>(lower(sums))) return false;
   store_sums(out, sums, tile);
   return true;
-}
-
-// One tile of SIDE x SIDE, by the first two warpgroups of a block. Where six products give no
-// finite result, plain arithmetic does, or tells an Inf from a NaN.
-template <bool A_K_MAJOR, bool B_K_MAJOR, int A_VECTOR, int B_VECTOR>
-__device__ void multiply_tile(const Matrix<float>& a, const Matrix<float>& b,
-                              const Output<float>& out, Tile tile) {
-  extern __shared__ __align__(1024) char memory[];
-  if (six_products<A_K_MAJOR, B_K_MAJOR>(a, b, out, tile, shared_address(memory))) return;
-  using S = multistage::Tiling<float, SIDE, SIDE, 16, 4, A_K_MAJOR, B_K_MAJOR, A_VECTOR, B_VECTOR>;
-  tile.first_step *= BK / S::BK, tile.steps *= BK / S::BK;
-  multistage::multiply_tile<S, multistage::OuterProducts<S, 8, 8>>(a, b, out, tile, memory);
 }
 
 }  // namespace full_range

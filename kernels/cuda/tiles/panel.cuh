@@ -17,13 +17,14 @@ __device__ inline unsigned swizzled(unsigned line, unsigned chunk) {
   return line * 128 + (chunk ^ line % 8) * 16;
 }
 
-// ROWS x BK 16-bit elements of an operand: strips of swizzled lines.
-template <int ROWS, bool K_MAJOR_>
+// ROWS x TERMS elements of an operand, of SIZE bytes each: strips of swizzled lines.
+template <int ROWS, bool K_MAJOR_, int SIZE = 2>
 struct Panel {
   static constexpr bool K_MAJOR = K_MAJOR_;
-  static constexpr int BYTES = ROWS * BK * 2;
-  static constexpr int WIDTH = K_MAJOR ? BK : strip_width(ROWS), LINE_BYTES = WIDTH * 2;
-  static constexpr int LINES = K_MAJOR ? ROWS : BK, STRIP_BYTES = LINES * LINE_BYTES;
+  static constexpr int TERMS = BK * 2 / SIZE, BYTES = ROWS * TERMS * SIZE;
+  static constexpr int WIDTH = K_MAJOR ? TERMS : strip_width(ROWS * SIZE / 2) * 2 / SIZE;
+  static constexpr int LINE_BYTES = WIDTH * SIZE;
+  static constexpr int LINES = K_MAJOR ? ROWS : TERMS, STRIP_BYTES = LINES * LINE_BYTES;
 
   // The part from `row`, a multiple of 64, and term `l` on.
   __device__ static Descriptor describe(unsigned panel, int row, int l) {
@@ -31,25 +32,28 @@ struct Panel {
     constexpr Descriptor NEXT_STRIP = K_MAJOR ? 1 : STRIP_BYTES / 16;
     constexpr Descriptor NEXT_EIGHT_LINES = 8 * LINE_BYTES / 16;
     const unsigned start = ((panel + row * BK * 2) & 0x3ffff) / 16;
-    const unsigned low = start + l * (K_MAJOR ? 2 : LINE_BYTES) / 16 + (NEXT_STRIP << 16);
+    const unsigned low = start + l * (K_MAJOR ? SIZE : LINE_BYTES) / 16 + (NEXT_STRIP << 16);
     return SWIZZLE << 62 | NEXT_EIGHT_LINES << 32 | low;
   }
 };
 
 // A tile of BM x BN, with one warpgroup for every 64 rows. An operand has PLANES numbers for each
-// element, each in its own panel.
-template <class T, int BM_, int BN_, bool A_K_MAJOR, bool B_K_MAJOR, int PLANES_>
+// element, each in its own panel. A pair of fp8 numbers moves as one element.
+template <class T, int BM_, int BN_, bool A_K_MAJOR, bool B_K_MAJOR, int PLANES_,
+          int PLANES_OF_A_ = PLANES_>
 struct Tiling {
-  static constexpr int BM = BM_, BN = BN_, PLANES = PLANES_, WARPGROUPS = BM / 64;
+  static constexpr int BM = BM_, BN = BN_, WARPGROUPS = BM / 64, SIZE = sizeof(T) == 4 ? 4 : 2;
+  static constexpr int PLANES = PLANES_, PLANES_OF_A = PLANES_OF_A_;
   using Element = T;
-  using A = Panel<BM, A_K_MAJOR>;
-  using B = Panel<BN, B_K_MAJOR>;
+  using A = Panel<BM, A_K_MAJOR, SIZE>;
+  using B = Panel<BN, B_K_MAJOR, SIZE>;
   using Sums = float[BN / 2];
-  static constexpr int STAGE_BYTES = PLANES * (A::BYTES + B::BYTES), FILLED_BYTES = STAGE_BYTES;
+  static constexpr int STAGE_BYTES = PLANES_OF_A * A::BYTES + PLANES * B::BYTES;
+  static constexpr int FILLED_BYTES = STAGE_BYTES;
 
   __device__ static unsigned a(unsigned stage, int plane) { return stage + plane * A::BYTES; }
   __device__ static unsigned b(unsigned stage, int plane) {
-    return stage + PLANES * A::BYTES + plane * B::BYTES;
+    return stage + PLANES_OF_A * A::BYTES + plane * B::BYTES;
   }
 
   // Starts this warpgroup's share of the product of two panels, for the first WIDTH columns.

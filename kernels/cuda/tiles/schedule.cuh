@@ -55,6 +55,7 @@ struct Work {
   Edge a_edge, b_edge;
   const TileList* list;
   bool a_streams, b_streams;  // It is read once, and is too large to stay in L2.
+  bool team_meets_first;      // Its blocks fetch nothing alone: see planning/specialized.py.
 
   __device__ unsigned size() const { return GROUPED ? list->count : count; }
 

@@ -108,17 +108,20 @@ __device__ void fetch(unsigned panel, unsigned barrier, const TensorMap& map, in
 template <bool ALONE, class S, class A>
 __device__ void fetch_steps(Ring<S>& ring, const A& a, const TensorMap& b, const Work& work,
                             const Tile& tile, int first, int end) {
+  constexpr int TERMS = S::B::TERMS;
   const int spare_bytes = (work.a_edge.spare * S::ACROSS + work.b_edge.spare * S::DOWN) * BK * 2;
 #pragma unroll 1
-  for (int l = (tile.first_step + first) * BK; l < (tile.first_step + end) * BK; l += BK) {
+  for (int l = (tile.first_step + first) * TERMS; l < (tile.first_step + end) * TERMS; l += TERMS) {
     const unsigned stage = ring.stage(), full = ring.full(ring.slot);
     if constexpr (!ALONE) ring.await_empty();
     barrier_expect(full, S::FILLED_BYTES - spare_bytes);
 #pragma unroll
     for (int plane = 0; plane < S::PLANES; ++plane) {
-      fetch<typename S::A, S::ACROSS, ALONE>(S::a(stage, plane), full, a, tile.row, l,
-                                             S::PLANES * tile.of_a + plane, S::x(), S::in_my_row(),
-                                             work.a_edge.spare, work.a_streams);
+      if (plane < S::PLANES_OF_A) {
+        fetch<typename S::A, S::ACROSS, ALONE>(S::a(stage, plane), full, a, tile.row, l,
+                                               S::PLANES_OF_A * tile.of_a + plane, S::x(),
+                                               S::in_my_row(), work.a_edge.spare, work.a_streams);
+      }
       fetch<typename S::B, S::DOWN, ALONE>(S::b(stage, plane), full, b, tile.column, l,
                                            S::PLANES * tile.of_b + plane, S::y(), S::in_my_column(),
                                            work.b_edge.spare, work.b_streams);
@@ -162,7 +165,7 @@ __device__ void specialize(const A& a, const TensorMap& b, const Work& work, Wan
   ring.initialize(warp);
   if constexpr (S::TEAM > 1) cluster_arrive();
   const Tile tile = S::tile(work, blockIdx.y);
-  const int head = min(S::HEAD, tile.steps);
+  const int head = S::TEAM > 1 && work.team_meets_first ? 0 : min(S::HEAD, tile.steps);
   await_previous_kernel(tile.row | tile.column);
   const bool fetches = producer && wanted();
   if (fetches && elected()) {

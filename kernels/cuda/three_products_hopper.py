@@ -1,0 +1,86 @@
+"""float32 for a layer with up to a few hundred rows: three_products.py on hopper.py's ring.
+
+Plain arithmetic is too slow for more than a dozen rows, and split_precision.py would rewrite all
+the weights to use each of them a few times. Here only the thin operand is split beforehand, into
+high and low TF32 parts. The weights come through the ring as they are, and each warpgroup splits
+its 64 columns of them in registers, from which wgmma can take its first operand. A tile with a
+result that is not finite is computed again with plain arithmetic.
+
+Limited by reading the weights up to about 100 rows, and then by the tensor cores at a third of
+their TF32 rate.
+"""
+
+# gpumm: dtype = float32
+# gpumm: layout = nn, nt, tn, tt
+# gpumm: arch = sm_90a
+# gpumm: requires = n % 4 == 0 and k % 4 == 0
+
+from collections.abc import Iterator
+from functools import cached_property
+from pathlib import Path
+
+import cupy
+
+from . import hopper
+from .passes.parts import SPLIT_INTO_PARTS, Parts
+from .passes.repack import Repack
+from .passes.slices import Slices
+from .planning.costs import Costs
+from .planning.plan import multiply
+from .planning.problem import Problem
+from .planning.specialized import ARCH, SpecializedPlan
+from .runtime.driver import Entry, Gpu, Launch
+
+SOURCE = Path(__file__).with_name("three_products_hopper.cu")
+WIDTHS = {128: range(16, 129, 16)}
+TERMS = 32  # Of a step.
+
+
+class PartsPlan(SpecializedPlan):
+    """Its `a` is split in registers, and its `b` beforehand."""
+
+    PLANES, PLANES_OF_A, ITEMSIZE = 2, 1, 4
+
+    @cached_property
+    def entry(self) -> Entry:
+        a, b = self.problem.a, self.problem.b
+        name = self.instance(SOURCE.stem, "float32", b.k_major, a.vector(4), b.vector(4))
+        return Entry(SOURCE, name.replace("Tiling", "PartsTiling"), ARCH, self.problem.macros)
+
+    @property
+    def entries(self) -> list[Entry]:
+        return [*super().entries, SPLIT_INTO_PARTS]
+
+    @property
+    def scratch_bytes(self) -> int:
+        return Parts(self.problem.b).nbytes
+
+    def estimate(self, costs: Costs) -> float:
+        splitting = costs.parts_launch + costs.parts * self.scratch_bytes / self.gpu.memory_rate
+        return splitting + super().estimate(costs)
+
+    def _multiplying(self, costs: Costs, math: float) -> tuple[float, ...]:
+        alone = costs.tf32_step + costs.tf32_column * self.tile.bn
+        return costs.tf32 * math, alone + costs.tf32_across * (not self.problem.a.k_major)
+
+    def product(self, a: int, b: int, output: bytes, work: bytes, scratch: int) -> list[Launch]:
+        whole = (self.problem.a.packed(a), self.problem.b.packed(b))
+        split = Parts(self.problem.b).launch(b, scratch)
+        return [split, self.launch(a, scratch, output, work, *whole)]
+
+
+def plans(gpu: Gpu, problem: Problem) -> Iterator[PartsPlan]:
+    if gpu.capability != 90 or problem.dtype != "float32" or problem.is_stacked:
+        return
+    for turned in (problem, problem.transpose()):
+        a, b = Repack.if_unaligned(turned.a), Repack(turned.b, Parts(turned.b).plane, planes=2)
+        if a.planes:
+            continue
+        for tile in hopper.tiles(turned, WIDTHS):
+            if tile.team <= 2:
+                for slices in Slices.choices(gpu, turned, TERMS, tile.teams(turned) * tile.team):
+                    yield PartsPlan(gpu, turned, slices, tile, a, b)
+
+
+def matmul(a: cupy.ndarray, b: cupy.ndarray, out: cupy.ndarray) -> None:
+    multiply(plans, a, b, out)
