@@ -21,12 +21,15 @@ from pytest_gpumm.kernels.cuda.planning.costs import FITTED, Costs
 from pytest_gpumm.kernels.cuda.planning.plan import Launches
 from pytest_gpumm.kernels.cuda.runtime.driver import Gpu
 from scipy.optimize import least_squares
+from scipy.special import softmax
 
 Timed = dict[time_plans.Case | time_operations.Case, dict[Launches, float]]
 
 SCRIPTS = (time_plans, time_operations)
 STEP = 1e-4  # Of a cost's logarithm, for the derivatives.
 LEVEL = 0.25  # How much an error counts that all plans of a problem share. It misleads no choice.
+CHOICE = 1.5  # How much it counts that a slow plan comes first, or nearly first:
+NEARLY = 0.015  # within about this share of the least estimate.
 ANCHOR = 0.02  # Holds in place the costs that the times say nothing about.
 
 
@@ -43,7 +46,8 @@ def read(script: ModuleType) -> Timed:
 
 
 def errors(timed: Timed, logarithms: np.ndarray) -> np.ndarray:
-    """A row for each plan, and a column for each column of costs. Quick plans weigh most."""
+    """A row for each plan, in which quick ones weigh most, and one for each problem's choice.
+    There is a column for each column of costs."""
     candidates, rows = Costs(*np.exp(logarithms)), []
     for times in timed.values():
         measured = np.array([*times.values()])[:, None]
@@ -51,6 +55,9 @@ def errors(timed: Timed, logarithms: np.ndarray) -> np.ndarray:
         weights = (measured.min() / measured) ** 3
         shared = (weights * off).sum(0) / weights.sum()
         rows.append((off - (1 - LEVEL) * shared) * weights / np.sqrt(weights.sum()))
+        lost = np.log(measured / measured.min())
+        chances = softmax(-(off + lost) / NEARLY, axis=0)
+        rows.append(CHOICE * np.sqrt((chances * lost**2).sum(0, keepdims=True) + 1e-8))
     return np.vstack([*rows, ANCHOR * (logarithms - np.log(FITTED)[:, None])])
 
 

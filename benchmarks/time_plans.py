@@ -27,7 +27,7 @@ from pytest_gpumm.kernels.cuda.runtime.driver import Entry, Gpu, current_gpu
 from pytest_gpumm.kernels.cuda.vendor.rotation import Rotation
 
 TIMES = Path(__file__).with_name("plan_times.jsonl")
-ROUNDS = 56  # Of thirteen problems each.
+ROUNDS = 104  # Of thirteen problems each.
 MOST_TERMS = 2**37  # With more, the card's heat decides among the quickest plans.
 COMPILED, TIMED = 6, 20  # The first plans of a problem, and those that others have had compiled.
 LIKELY = 1.25  # Times the least estimate.

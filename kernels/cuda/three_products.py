@@ -59,6 +59,9 @@ class ThreeProductsPlan(MultistagePlan):
     def arithmetic(self, costs: Costs) -> float:
         return costs.mma * 3 * self.terms / TF32_RATE
 
+    def writing(self, costs: Costs) -> float:
+        return super().writing(costs) + costs.written_alone * (not self.problem.c.aligned)
+
 
 def plans(gpu: Gpu, problem: Problem) -> Iterator[ThreeProductsPlan]:
     if gpu.capability < 80 or problem.dtype != "float32" or problem.groups:

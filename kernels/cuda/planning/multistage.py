@@ -64,6 +64,10 @@ class MultistagePlan(Plan):
     def arithmetic(self, costs: Costs) -> float:
         """Cycles to multiply a stage."""
 
+    def writing(self, costs: Costs) -> float:
+        """Cycles for each element of a tile."""
+        return costs.spilled * self.groups + costs.written
+
     @cached_property
     def terms(self) -> int:
         return self.tile.bm * self.tile.bn * self.tile.bk
@@ -122,7 +126,7 @@ class MultistagePlan(Plan):
             costs, problem.b, tile.bn
         )
         step = self.arithmetic(costs) + copying
-        ends = (costs.spilled * self.groups + costs.written) * tile.bm * tile.bn
+        ends = self.writing(costs) * tile.bm * tile.bn
 
         def wave(tiles: int) -> float:
             """The blocks of a multiprocessor share its units, but they wait at the same time."""

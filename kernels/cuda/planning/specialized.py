@@ -195,6 +195,7 @@ class SpecializedPlan(Plan):
             sharers * self._loading(costs),
             costs.queued * memory_load / (self.stages - 1),
         )
+        step = step + costs.third_step * (bm > 128) + costs.team_step * (self.tile.team - 1)
         busy = self.steps * step / self.gpu.megahertz
         return self.traffic.beside(costs, busy, clusters / self.jobs)
 

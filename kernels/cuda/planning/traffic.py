@@ -18,7 +18,9 @@ class Traffic(NamedTuple):
     from_l2: float  # By the groups of multiprocessors: see schedule.py.
     overreach: float  # More, if all read as much as the unluckiest.
     wasted: float  # In the unused parts of cache lines, for which blocks do not share a request.
+    ragged: float  # In pieces that begin within a sector.
     requested: float
+    is_clustered: bool
 
     @classmethod
     def of(
@@ -38,6 +40,7 @@ class Traffic(NamedTuple):
         mean, groups = sum(reads) / len(reads), pieces / grid.running * gpu.multiprocessors / GROUP
         whole = (problem.a.count * problem.m * line, problem.b.count * problem.n * line)
         streamed = streams[0] * whole[0] + streams[1] * whole[1]
+        splits = [side.straddling(problem.itemsize) > 0.75 for side in (problem.a, problem.b)]
         return cls(
             sum(whole) - streamed,
             streamed,
@@ -46,17 +49,18 @@ class Traffic(NamedTuple):
             groups * mean * line,
             groups * (max(reads) - mean) * line,
             pieces * (rows * waste[0] + columns * waste[1]) * line,
+            pieces * (rows * splits[0] + columns * splits[1]) * line,
             pieces * (rows + columns) * line,
+            grid.blocks > 1,
         )
 
     def beside(self, costs: Costs, busy: float, share: float = 1) -> float:
         """The time of a `share` of it, while the multiprocessors are `busy` for so long."""
         reading = costs.read * self.read + costs.stream * self.streamed + costs.idle * self.unasked
         memory = reading + costs.write * self.written
-        l2 = (
-            costs.l2 * self.from_l2
-            + costs.l2_overreach * self.overreach
-            + costs.l2_waste * self.wasted
-        )
-        limit = costs.slowest(busy, share * memory, share * l2)
+        shared = costs.l2 * self.from_l2 + costs.l2_overreach * self.overreach
+        unshared = costs.l2_waste * self.wasted + costs.l2_ragged * self.ragged
+        l2 = shared * (costs.l2_clustered if self.is_clustered else 1) + unshared
+        others, power = costs.slowest(busy, share * memory), costs.l2_overlap
+        limit = (others**power + (share * l2) ** power) ** (1 / power)
         return limit + share * costs.request * self.requested
