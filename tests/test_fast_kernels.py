@@ -19,6 +19,7 @@ from pytest_gpumm.kernels.cuda import (
     three_products,
     three_products_hopper,
 )
+from pytest_gpumm.kernels.cuda.passes.parts import SPLIT_INTO_PARTS
 from pytest_gpumm.kernels.cuda.passes.repack import ALIGN_LINES
 from pytest_gpumm.kernels.cuda.planning.plan import choose
 from pytest_gpumm.kernels.cuda.planning.problem import Problem, outline, sizes
@@ -102,6 +103,8 @@ def test_every_kernel_has_a_plan_within_the_workspace_bound(problem, gpu):
     kernels = [auto, split_k]
     if gpu == H100:
         kernels += [split_precision] if problem.dtype == "float32" else [hopper, tensor_core]
+    if gpu == H100 and problem.dtype == "float32" and n % 4 == k % 4 == 0:
+        kernels += [three_products_hopper]
     for kernel in kernels:
         assert choose(kernel.plans, gpu, problem).workspace <= bound
 
@@ -133,6 +136,7 @@ def test_a_multiplier_and_a_shift_divide_exactly(value, x):
         (H100, (3, 5000, 5000), "float32", split_k),
         (H100, (70, 5000, 5000), "float32", three_products_hopper),
         (H100, (5000, 70, 5000), "float32", three_products_hopper),
+        (H100, (60, 9001, 5000), "float32", three_products),
         (H100, (37, 41, 43), "bfloat16", tensor_core),
         (A100, (3000, 5000, 2000), "float32", split_k),
         (A100, (3000, 5000, 2000), "bfloat16", tensor_core),
@@ -191,6 +195,11 @@ def test_hopper_fetches_every_row_and_hardly_any_outside_the_matrix(problem):
                 assert rows <= panel.fetched < rows + 8 * panel.sharers
 
 
+@pytest.mark.parametrize(("k", "share"), [(1024, 0), (992, 1 / 2), (1008, 3 / 4), (1000, 7 / 8)])
+def test_the_share_of_pieces_that_cross_a_cache_line_follows_the_pitch(k, share):
+    assert problem(300, 300, k, "bfloat16").a.straddling(itemsize=2) == share
+
+
 def test_the_costs_choose_well_among_the_recorded_times():
     import fit_costs
 
@@ -216,6 +225,18 @@ def test_a_kernel_refuses_a_gpu_that_it_cannot_run_on():
         choose(hopper.plans, A100, problem(8, 8, 8, "float16"))
 
 
+@pytest.mark.parametrize("layout", LAYOUTS)
+@pytest.mark.parametrize("shape", [(1, 4, 4), (20, 20, 20), (1_000_001, 4, 260), (3, 10**6, 260)])
+def test_three_products_on_hopper_serve_every_shape_that_their_header_allows(shape, layout):
+    plan = choose(three_products_hopper.plans, H100, problem(*shape, "float32", layout))
+    assert plan.a.target.vector_bytes == 16 and plan.a.planes == 0
+
+
+def test_three_products_on_hopper_say_why_they_refuse_two_unaligned_operands():
+    with pytest.raises(ValueError, match="must start at multiples of 16 bytes"):
+        choose(three_products_hopper.plans_or_refusal, H100, problem(9, 9, 9, "float32"))
+
+
 @pytest.mark.parametrize(
     ("a", "b", "out", "message"),
     [
@@ -234,25 +255,29 @@ def test_unsuitable_arrays_are_refused_with_the_cause(a, b, out, message):
 # Builds. There are thousands of instances, so types, layouts and alignments take turns.
 
 
-@pytest.mark.parametrize("kernel", DTYPES, ids=name_of)
+@pytest.mark.parametrize("kernel", [*DTYPES, three_products, three_products_hopper], ids=name_of)
 def test_every_tile_compiles_for_sm_90_and_keeps_its_sums_in_registers(kernel):
-    turns = zip(cycle(DTYPES[kernel]), cycle(LAYOUTS), cycle([1024, 514, 511, 4096, 520]))
+    dtypes = DTYPES.get(kernel, ["float32"])
+    turns = zip(cycle(dtypes), cycle(LAYOUTS), cycle([1024, 514, 511, 4096, 520]))
     seen = set()
     for dtype, layout, side in islice(turns, 20):
         unseen = [*kernel.plans(H100, problem(side, side, side, dtype, layout))]
-        plan = max(unseen, key=lambda plan: len(choices(plan) - seen))
-        if choices(plan) <= seen:
+        plan = max(unseen, key=lambda plan: len(choices(plan) - seen), default=None)
+        if not plan or choices(plan) <= seen:
             continue
         seen |= choices(plan)
         cubin, tile = build(plan.entry, H100), plan.name
         assert cubin.spills <= 256, tile
         assert "Performance Loss" not in cubin.log, tile  # ptxas has serialized the wgmmas.
+    assert seen
 
 
 def test_the_kernels_around_a_product_compile():
     sliced = choose(hopper.plans, H100, problem(128, 128, 100_000, "float16"))
     split = choose(split_precision.plans, H100, problem(512, 512, 512, "float32"))
-    for entry in (sliced.entry, sliced.slices.entry, ALIGN_LINES, split.splitter):
+    thin = choose(split_precision.plans, H100, problem(512, 512, 20_000, "float32", "nt"))
+    passes = (ALIGN_LINES, SPLIT_INTO_PARTS, split.splitter, thin.splitter)
+    for entry in (sliced.entry, sliced.slices.entry, *passes):
         assert build(entry, H100).spills <= 128
 
 
@@ -496,7 +521,8 @@ def test_three_products_are_right_with_every_tile_team_and_cut_of_k(sm_90, kerne
 
 
 @pytest.mark.parametrize(
-    ("shape", "layout"), [((41, 2100, 1300), "nt"), ((2100, 1500, 99), "nn"), ((140, 23, 300), "tt")]
+    ("shape", "layout"),
+    [((41, 2100, 1300), "nt"), ((2100, 1500, 99), "nn"), ((140, 23, 300), "tt")],
 )
 def test_three_products_on_hopper_are_right_whatever_the_range(sm_90, shape, layout):
     for spoil in SPOILERS:

@@ -1,10 +1,11 @@
 """Any shape and layout: the quickest plan of any of our kernels that the GPU can run.
 
 Each kernel estimates its time for each of its tiles from the shape, the alignment and the number
-of multiprocessors. On sm_90 large float32 products go to split_precision, which uses tensor
-cores, and large 16-bit ones to hopper. Small and thin ones go to split_k and tensor_core, as
-everything does on other GPUs. The choice depends on no value in the operands and on no timing, so
-every run gives the same bits.
+of multiprocessors. On sm_90 float32 uses the tensor cores too: large products go to
+split_precision, and thin ones to three_products_hopper, or to three_products if TMA cannot read
+their weights. Large 16-bit ones go to hopper. The smallest and thinnest go to split_k and
+tensor_core, as everything does on other GPUs. The choice depends on no value in the operands and on
+no timing, so every run gives the same bits.
 
 Layers, batches and groups use the same kernels, with an epilogue or another scheduler compiled in.
 fp8 goes to scaled, and 4-bit weights to int4_packed or int4_hopper. Where neither serves, they are
@@ -54,7 +55,8 @@ def plans(gpu: Gpu, problem: Problem) -> Iterator[Plan]:
     yield from three_products_hopper.plans(gpu, problem)
     if problem.dtype == "float32" or gpu.capability < 80:
         yield from split_k.plans(gpu, problem)
-    if gpu.capability in (three_products.QUICK_ON if problem.batches > 1 else (90,)):
+    # On other GPUs TF32 is not three times as quick as plain arithmetic.
+    if gpu.capability == 90 or (gpu.capability == 80 and problem.batches > 1):
         yield from three_products.plans(gpu, problem)
 
 

@@ -182,7 +182,7 @@ def tiles(problem: Problem, sizes: Mapping[int, Sequence[int]] = WIDTHS) -> Iter
         }
         for bn in sorted(least.values()):
             tile = Tile(bm, bn, down, across)
-            if bm < problem.m + 64 and tile.suits(problem):
+            if bm <= max(problem.m + 63, min(sizes)) and tile.suits(problem):
                 yield tile
 
 

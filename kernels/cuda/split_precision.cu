@@ -104,7 +104,8 @@ split_precision(const __grid_constant__ TensorMap a, const __grid_constant__ Ten
     if (tried) store_sums(out, sums, done);
     second_try.run(work, !tried, [&](const Tile& rejected) {
       if (full_range::six_products<A_K_MAJOR, B_K_MAJOR>(whole_a, whole_b, out, rejected)) return;
-      multiply_plainly<BK, A_K_MAJOR, B_K_MAJOR, A_VECTOR, B_VECTOR>(whole_a, whole_b, out, rejected);
+      multiply_plainly<BK, A_K_MAJOR, B_K_MAJOR, A_VECTOR, B_VECTOR>(whole_a, whole_b, out,
+                                                                     rejected);
     });
   };
   specialize<S>(a, b, work, wanted, consume);

@@ -1,4 +1,4 @@
-"""float32 for batches of small matrices, from three TF32 products on tensor cores.
+"""float32 for small matrices and thin ones, from three TF32 products on tensor cores.
 
 split_precision.py first rewrites both operands, which pays only if each element is used hundreds
 of times. Here a warp splits each element in its registers, as high + low with 11 bits each, and
@@ -32,13 +32,9 @@ from .planning.problem import Problem
 from .runtime.driver import Entry, Gpu
 
 SOURCE = Path(__file__).with_name("three_products.cu")
-TILES = (
-    Tile(64, 128, 32, 3, 32, 32),
-    Tile(32, 128, 32, 3, 32, 32, threads=128),
-    Tile(64, 64, 32, 3, 32, 32, threads=128),
-    Tile(32, 32, 16, 3, 32, 32, threads=32),
-)
-QUICK_ON = (80, 90)  # Elsewhere, TF32 is not three times as quick as plain arithmetic.
+SQUARE = Tile(64, 64, 32, 3, 32, 32, threads=128)
+TILES = (Tile(64, 128, 32, 3, 32, 32), Tile(32, 128, 32, 3, 32, 32, threads=128), SQUARE)
+TILES_OF_BATCHES = (SQUARE, Tile(32, 32, 16, 3, 32, 32, threads=32))
 TF32_RATE = 1024  # Multiply-adds in a cycle of a multiprocessor.
 
 
@@ -67,9 +63,7 @@ def plans(gpu: Gpu, problem: Problem) -> Iterator[ThreeProductsPlan]:
     if gpu.capability < 80 or problem.dtype != "float32" or problem.groups:
         return
     turned = problem.transpose() if problem.c.by_columns else problem
-    for tile in TILES:
-        if (tile.bm != tile.bn) if problem.batches > 1 else tile.threads == 32:
-            continue
+    for tile in TILES_OF_BATCHES if problem.batches > 1 else TILES:
         for slices in Slices.choices(gpu, turned, tile.bk, turned.tiles(tile.bm, tile.bn)):
             yield ThreeProductsPlan(gpu, turned, slices, tile)
 

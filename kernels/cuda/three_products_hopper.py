@@ -82,5 +82,11 @@ def plans(gpu: Gpu, problem: Problem) -> Iterator[PartsPlan]:
                     yield PartsPlan(gpu, turned, slices, tile, a, b)
 
 
+def plans_or_refusal(gpu: Gpu, problem: Problem) -> Iterator[PartsPlan]:
+    if all(Repack.if_unaligned(matrix).planes for matrix in (problem.a, problem.b)):
+        raise ValueError("the lines of a, or those of b, must start at multiples of 16 bytes")
+    return plans(gpu, problem)
+
+
 def matmul(a: cupy.ndarray, b: cupy.ndarray, out: cupy.ndarray) -> None:
-    multiply(plans, a, b, out)
+    multiply(plans_or_refusal, a, b, out)

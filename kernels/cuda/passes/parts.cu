@@ -6,8 +6,8 @@
 
 constexpr int ROWS = 16, TERMS = 64;  // Of a block.
 
-// A line of `source` is a row here, whichever way it lies in memory. A warp takes 8 rows by 16 terms,
-// so it reads and writes whole sectors either way.
+// `source` is walked along k, whichever way it lies in memory. A warp takes 8 rows by 16 terms, so
+// it reads and writes whole sectors either way.
 __global__ void __launch_bounds__(ROWS * TERMS / 4)
 split_into_parts(Matrix<float> source, float* planes, int pitch, Divisor across) {
   const int warp = threadIdx.x / 32, lane = threadIdx.x % 32, strip = across.quotient(blockIdx.x);
@@ -22,7 +22,9 @@ split_into_parts(Matrix<float> source, float* planes, int pitch, Divisor across)
   if (source.vector_bytes == sizeof(four) && l + 4 <= source.inner) {
     four = *reinterpret_cast<const Vector<float, 4>*>(from);
   } else {
-    for (int i = 0; i < 4; ++i) if (l + i < source.inner) four.at[i] = from[i * source.inner_stride];
+    for (int i = 0; i < 4; ++i) {
+      if (l + i < source.inner) four.at[i] = from[i * source.inner_stride];
+    }
   }
   for (int i = 0; i < 4; ++i) split_tf32(four.at[i], high.at[i], low.at[i]);
   *reinterpret_cast<Vector<float, 4>*>(to) = high;

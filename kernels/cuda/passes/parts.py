@@ -9,6 +9,7 @@ from ..runtime.structs import INT, POINTER, divisor
 
 SPLIT_INTO_PARTS = Entry(Path(__file__).with_name("parts.cu"), "split_into_parts")
 ROWS, TERMS = 16, 64  # Of a block, as in parts.cu.
+PADDED = 2**22  # Elements. With more, padding could take the workspace over its limit.
 
 
 class Parts(NamedTuple):
@@ -22,7 +23,7 @@ class Parts(NamedTuple):
     @property
     def plane(self) -> Matrix:
         _, rows, k, *_ = self.by_rows
-        pitch = round_up(k, 32 if k > 256 else 4)  # Cache lines, if cheap.
+        pitch = round_up(k, 32 if 256 < k < PADDED / rows else 4)  # Cache lines, if cheap.
         return Matrix(True, rows, k, pitch, 1, ALIGNMENT)
 
     @property

@@ -17,7 +17,9 @@ class Costs(NamedTuple):
     l2_overreach: float = 0.0536  # One that only the unluckiest group reads.
     l2_waste: float = 0.214  # A byte of a cache line that was not asked for.
     l2_ragged: float = 0.0956  # A byte of a piece that begins within one of a line's four sectors.
-    l2_clustered: float = 0.869  # What is left of the first two, if the blocks form clusters.
+    l2_clustered: float = (
+        0.869  # What is left of `l2` and `l2_overreach`, if the blocks form clusters.
+    )
     l2_overlap: float = 3.87  # As `overlap`, beside all else.
     idle: float = 0.073  # More for a byte read, if no multiprocessor but one were asking.
     request: float = 0.0165  # A byte that a block asks for.

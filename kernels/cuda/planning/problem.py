@@ -68,7 +68,7 @@ class Matrix(NamedTuple):
         return Matrix(not k_major, inner, outer, inner_stride, outer_stride, itemsize, *stack)
 
     def straddling(self, itemsize: int) -> float:
-        """The share of the pieces that a tile takes from the lines that lie across two cache lines."""
+        """Of the pieces that a tile takes from the lines, the share that cross a cache line."""
         if self.inner * itemsize <= CACHE_LINE:
             return 0
         return 1 - gcd(self.outer_stride * itemsize, CACHE_LINE) / CACHE_LINE

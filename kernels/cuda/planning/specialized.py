@@ -147,8 +147,8 @@ class SpecializedPlan(Plan):
 
     @property
     def meets_first(self) -> bool:
-        """Blocks that ask for the same whole cache line share one read of L2, so each can fetch its
-        first stages alone. For parts of lines they do not, and a large team does better to wait."""
+        """Blocks that ask for the same whole cache line share one read of L2, so each can fetch
+        its first stages alone. For parts of lines they do not, and a large team had better wait."""
         ragged = (panel.sharers > 1 and panel.straddling > 0.5 for panel in self.panels)
         return self.tile.team > 2 and any(ragged)
 
@@ -200,7 +200,7 @@ class SpecializedPlan(Plan):
         return self.traffic.beside(costs, busy, clusters / self.jobs)
 
     def _multiplying(self, costs: Costs, math: float) -> tuple[float, ...]:
-        """Cycles of each thing that may limit a step, which at the rated speed would take `math`."""
+        """Cycles of each thing that may limit a step. At the rated speed it takes `math`."""
         reads = math * WGMMA_RATE / BK * (1 / 64 + 1 / self.tile.bn)
         return costs.wgmma * math, costs.wgmma_read * reads, costs.wgmma_step
 

@@ -7,6 +7,8 @@ from .costs import Costs
 from .problem import Problem
 from .schedule import GROUP, Grid, band_height
 
+SECTORS = 4  # Of a cache line.
+
 
 class Traffic(NamedTuple):
     """Bytes, as microseconds at the memory's rated speed."""
@@ -40,7 +42,9 @@ class Traffic(NamedTuple):
         mean, groups = sum(reads) / len(reads), pieces / grid.running * gpu.multiprocessors / GROUP
         whole = (problem.a.count * problem.m * line, problem.b.count * problem.n * line)
         streamed = streams[0] * whole[0] + streams[1] * whole[1]
-        splits = [side.straddling(problem.itemsize) > 0.75 for side in (problem.a, problem.b)]
+        ragged = [
+            side.straddling(problem.itemsize) > 1 - 1 / SECTORS for side in (problem.a, problem.b)
+        ]
         return cls(
             sum(whole) - streamed,
             streamed,
@@ -49,7 +53,7 @@ class Traffic(NamedTuple):
             groups * mean * line,
             groups * (max(reads) - mean) * line,
             pieces * (rows * waste[0] + columns * waste[1]) * line,
-            pieces * (rows * splits[0] + columns * splits[1]) * line,
+            pieces * (rows * ragged[0] + columns * ragged[1]) * line,
             pieces * (rows + columns) * line,
             grid.blocks > 1,
         )

@@ -81,15 +81,14 @@ __device__ void pin(float (&sums)[COUNT]) {
                "  {" NAMES_##COUNT "}, {%" #A0 ", %" #A1 ", %" #A2 ", %" #A3 "}, %" #B          \
                ", 1, 1, 1, 0;"                                                                  \
                : SUMS_##COUNT : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "l"(b))
+#define TERM(i) "r"(__float_as_uint(a[i]))
 #define WGMMA_OF_TF32(N, COUNT, A0, A1, A2, A3, B, ADD)                                         \
   __device__ inline void wgmma_tf32(float (&sums)[COUNT], const float (&a)[4], Descriptor b,    \
                                     bool add) {                                                 \
     asm volatile("{ .reg .pred add; setp.ne.b32 add, %" #ADD ", 0;"                             \
                  "  wgmma.mma_async.sync.aligned.m64n" #N "k8.f32.tf32.tf32 {" NAMES_##COUNT    \
                  "}, {%" #A0 ", %" #A1 ", %" #A2 ", %" #A3 "}, %" #B ", add, 1, 1; }"           \
-                 : SUMS_##COUNT                                                                 \
-                 : "r"(__float_as_uint(a[0])), "r"(__float_as_uint(a[1])),                      \
-                   "r"(__float_as_uint(a[2])), "r"(__float_as_uint(a[3])), "l"(b), "r"(int(add))); \
+                 : SUMS_##COUNT : TERM(0), TERM(1), TERM(2), TERM(3), "l"(b), "r"(int(add)));   \
   }
 #define WGMMA(N, COUNT, ...)                                                                    \
   template <class T, bool A_K_MAJOR, bool B_K_MAJOR>                                            \

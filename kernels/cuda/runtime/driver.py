@@ -96,7 +96,7 @@ def tensor_map(
     streams: bool = False,
     itemsize: int = 2,
 ) -> bytes:
-    """Describe planes of lines of 16-bit or 32-bit elements to TMA, which swizzles the lines of a box.
+    """Describe planes of lines of elements to TMA, which swizzles the lines of a box.
 
     `sizes` and `box` start with the innermost extent. Lines are `pitch` elements apart, and planes
     are `apart`, or else follow each other. What `streams` is read from memory 256 bytes at a time.

@@ -3,7 +3,7 @@
 
 constexpr float LIFT = 0x1p24f;  // Makes every part of even the least float32 a normal number.
 
-// Veltkamp's way to round to 11 bits. Both parts are lifted.
+// Into two lifted TF32 numbers, by Veltkamp's way to round to 11 bits.
 __device__ inline void split_tf32(float x, float& high, float& low) {
   high = fmaf(x, -8192 * LIFT, __fmul_rn(x, 8193 * LIFT));
   low = fmaf(x, LIFT, -high);
