@@ -1,6 +1,7 @@
 """--gpu-cache=rotate: every call finds its operands in memory, and still has to do the work."""
 
 import json
+import os
 from itertools import accumulate
 
 import pytest
@@ -20,6 +21,16 @@ import json
 def log(name, *arrays):
     with open(name, "a") as file:
         print(json.dumps([array.ctypes.data for array in arrays]), file=file)
+"""
+KEEPS_C = """
+void matmul(const float* a, const float* b, float* c, int m, int n, int k) {
+  static float* first;
+  if (!first) first = c;
+  for (int i = 0; i < m * n; ++i) {
+    first[i] = 0;
+    for (int l = 0; l < k; ++l) first[i] += a[i / n * k + l] * b[l * n + i % n];
+  }
+}
 """
 KERNELS = {
     "logs.py": f"""{LOGS}
@@ -97,6 +108,23 @@ def test_inputs_packed_weights_and_results_all_rotate(run, folder, kernel, log):
 def test_a_kernel_that_evades_the_copies_is_wrong(run, kernel, hint):
     [message] = run.failures_of(kernel)
     assert message.startswith("wrong result:") and hint in message
+
+
+@pytest.mark.parametrize("cache", ["warm", "cold"])
+def test_a_kernel_that_keeps_its_first_addresses_is_wrong_in_any_cache_mode(bench, write, cache):
+    write("keeps_b.py", KERNELS["keeps_b.py"])
+    write("keeps_c.c", KEEPS_C)
+    run = bench("--gpu-kernel=keeps_*", "--gpu-shape=32", f"--gpu-cache={cache}")
+    for kernel in ("keeps_b.py", "keeps_c.c"):
+        [message] = run.failures_of(kernel)
+        assert message.startswith("wrong result:") and "Does it keep addresses" in message
+
+
+def test_a_cold_time_on_a_cpu_has_the_processor_time_of_the_call_alone(bench):
+    run = bench("--gpu-kernel=cpu/loops,opencl/naive", "--gpu-shape=128", "--gpu-cache=cold")
+    infos = [*run.infos("cpu/loops"), *run.infos("opencl/naive")]
+    assert len(infos) >= 2
+    assert all(0 < info["busy_cores"] < os.cpu_count() + 1 for info in infos)
 
 
 def host():

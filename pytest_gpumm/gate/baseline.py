@@ -4,6 +4,7 @@ import json
 import math
 from collections.abc import Collection, Mapping
 from dataclasses import asdict, dataclass
+from difflib import get_close_matches
 from pathlib import Path
 from typing import Any
 
@@ -47,7 +48,8 @@ class Baseline:
         if stored and stored.isdisjoint(models):
             why = f"it is from {', '.join(sorted(stored))}, and this is {', '.join(sorted(models))}"
         elif self.timings and ids:
-            why = f"it has, for one, {next(iter(self.timings))} and the run has {min(ids)}"
+            (nearest,) = get_close_matches(ours := min(ids), self.timings, n=1, cutoff=0)
+            why = f"the run has, for one, {ours} and the nearest in it is {nearest}"
         else:
             why = "the run has none to gate" if self.timings else "it has none"
         raise BadInput(f"the baseline {self.name} shares no case with this run: {why}.")

@@ -102,6 +102,8 @@ class Bench:
         if not self._sanitized:
             kernel.check_after_timing()
             info |= check_many_calls(kernel, job.repeat)
+            if kernel.kernel.kind != "device" and not watch.rotation:
+                kernel.check_elsewhere()
         info |= kernel.facts | kernel.stand_in
         info |= {"error": kernel.error, "driver": job.case.device.driver}
         if kernel.kernel.kind == "device":

@@ -22,6 +22,10 @@ from .trials import FRESH, Trial
 EXPIRED_HOLDS = 2  # One may be a hiccup of the host.
 STALE = "That is the result of the call before. Does it keep results?"
 RARE = "The next call was right. Is there a race, or state kept between calls?"
+KEEPS_ADDRESSES = (
+    "It is right on its first operands, and this is with copies of them elsewhere in memory.",
+    "Does it keep addresses or results between calls, such as in a graph or a TMA descriptor?",
+)
 FROM_ZERO = "It adds to C, so that is with a C of zeros. Else C starts as NaN."
 ADDS_TO_C = (
     "it is right only if C starts at zero, and C starts as NaN.\n"
@@ -102,6 +106,15 @@ class Contender:
             except WrongResult as error:
                 hint = "It was right at first. Does it keep a result or other state between calls?"
                 raise error.instead(hint) from None
+
+    def check_elsewhere(self) -> None:
+        """Catches host code that goes on using the addresses of its first call."""
+        self.rig.write_inputs(self.rig.trials[NORMAL])
+        twin = self.on(*self.rig.copies(1))
+        try:
+            twin.attempt(self.rig.trials[FRESH[1]])
+        except WrongResult as error:
+            raise error.instead(*KEEPS_ADDRESSES) from None
 
     def attempt(self, trial: Trial, reset: bool = True) -> None:
         self._try(trial, reset)

@@ -12,17 +12,13 @@ from typing import Any
 from ..errors import NoRoom, WrongResult
 from ..operations.trials import NORMAL
 from .clock import clock_of
-from .contender import Contender
+from .contender import KEEPS_ADDRESSES, Contender
 from .rig import Rig
 
 CACHES = 2  # Between two uses of a copy, so many times the last cache's size goes by.
 MOST_COPIES = 256  # Each costs a binding, and perhaps a packing.
 FIRST_LAP_SECONDS = 0.3
 SPACER_SAMPLES = 5
-KEEPS_ADDRESSES = (
-    "It is right on its first operands, and this is with copies of them elsewhere in memory.",
-    "Does it keep addresses or results between calls, such as in a graph or a TMA descriptor?",
-)
 
 
 class Ring:

@@ -38,11 +38,12 @@ class Stopwatch:
 
     def time(self, calls: int) -> float:
         contender = self.contender
-        if self.is_cold:  # A flush keeps cores busy as well, so their use would say nothing.
-            return contender.time(calls, prelude=contender.backend.flush_cache)
-        timer = self._timer(calls)
+        backend, timer = contender.backend, self._timer(calls)
         if self.case.device.is_gpu:
-            return timer()
+            return contender.time(calls, prelude=backend.flush_cache) if self.is_cold else timer()
+        if self.is_cold:  # A flush keeps cores busy as well, so it ends before their use counts.
+            backend.flush_cache()
+            backend.synchronize()
         before = queued_seconds()
         seconds = timer()
         self.processor.append(contender.processor_times[-1])

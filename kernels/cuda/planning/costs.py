@@ -13,13 +13,11 @@ class Costs(NamedTuple):
     read: float = 1.1  # A byte of A or B, once.
     stream: float = 1.04  # The same, if it leaves L2 first.
     write: float = 0.693  # A byte of C, which may stay in L2.
-    l2: float = 0.599  # A byte from L2 to a group of multiprocessors, however many of them want it.
+    l2: float = 0.599  # A byte from L2 to a group of multiprocessors, however many want it.
     l2_overreach: float = 0.0439  # One that only the unluckiest group reads.
+    l2_clustered: float = 0.838  # What is left of both, if the blocks form clusters.
     l2_waste: float = 0.184  # A byte of a cache line that was not asked for.
-    l2_ragged: float = 0.185  # A byte of a piece that begins within one of a line's four sectors.
-    l2_clustered: float = 0.838
-        0.869  # What is left of `l2` and `l2_overreach`, if the blocks form clusters.
-    )
+    l2_ragged: float = 0.185  # A byte of a piece that begins within a sector.
     l2_overlap: float = 4.7  # As `overlap`, beside all else.
     idle: float = 0.116  # More for a byte read, if no multiprocessor but one were asking.
     request: float = 0.0133  # A byte that a block asks for.
