@@ -2,9 +2,10 @@
 
     python benchmarks/fit_costs.py [--write]
 
-time_plans.py and time_operations.py measure those. This needs SciPy, and no GPU. Every fourth
-problem is held out, to show how the choice does on shapes that it was not fitted to. With --write,
-the costs replace those in kernels/cuda/planning/costs.py.
+time_plans.py and time_operations.py measure those. This needs the `dev` extra, and no GPU. Every
+fourth problem is held out, to show how the choice does on shapes that it was not fitted to: first
+with the costs in kernels/cuda/planning/costs.py, and then with a new fit that starts from them.
+With --write, the new ones replace them.
 """
 
 import argparse
@@ -28,7 +29,7 @@ Timed = dict[time_plans.Case | time_operations.Case, dict[Launches, float]]
 SCRIPTS = (time_plans, time_operations)
 STEP = 1e-4  # Of a cost's logarithm, for the derivatives.
 LEVEL = 0.25  # How much an error counts that all plans of a problem share. It misleads no choice.
-CHOICE = 1.5  # How much it counts that a slow plan comes first, or nearly first:
+CHOICE = 3  # How much it counts that a slow plan comes first, or nearly first:
 NEARLY = 0.015  # within about this share of the least estimate.
 ANCHOR = 0.02  # Holds in place the costs that the times say nothing about.
 
@@ -86,6 +87,18 @@ def losses(timed: Timed, fitted: Costs) -> np.ndarray:
     return np.fromiter(chosen, float) - 1
 
 
+def report(title: str, parts: dict[str, Timed], fitted: Costs) -> None:
+    print(title)
+    for name, part in parts.items():
+        lost, plans = losses(part, fitted), sum(map(len, part.values()))
+        print(
+            f"  {name}: {len(part)} problems, {plans} plans; the choice loses {lost.mean():.1%} in "
+            f"the mean, {np.quantile(lost, 0.9):.1%} at the 90th percentile and {lost.max():.1%} "
+            "at worst",
+            flush=True,
+        )
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--write", action="store_true")
@@ -99,14 +112,8 @@ def main() -> None:
         rest = {case: times for case, times in timed.items() if case not in held_out}
         parts |= {f"{script.__name__}, fitted": rest, f"{script.__name__}, held out": held_out}
         used |= rest
-    fitted = fit(used)
-    for name, part in parts.items():
-        lost = losses(part, fitted)
-        print(
-            f"{name}: {len(part)} problems, {sum(map(len, part.values()))} plans; the choice loses "
-            f"{lost.mean():.1%} in the mean, {np.quantile(lost, 0.9):.1%} at the 90th percentile "
-            f"and {lost.max():.1%} at worst"
-        )
+    report("Today's costs", parts, FITTED)
+    report("A new fit", parts, fitted := fit(used))
     if arguments.write:
         source = Path(costs.__file__)
         text = source.read_text()

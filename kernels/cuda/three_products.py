@@ -1,13 +1,15 @@
 """float32 for small matrices and thin ones, from three TF32 products on tensor cores.
 
 split_precision.py first rewrites both operands, which pays only if each element is used hundreds
-of times. Here a warp splits each element in its registers, as high + low with 11 bits each, and
+of times. Here a warp splits each element in its registers, as high + low, and
 
     A·B ≈ high·high + high·low + low·high.
 
-With u = 2⁻²⁴ that costs each term at most 8u of its size. TF32 has float32's exponents, so nothing
-needs a scale of its own. A tile with a result that is not finite is computed again with plain
-arithmetic. Limited by memory, or by mma.sync at a third of its TF32 rate.
+TF32 keeps 11 bits of each part. With u = 2⁻²⁴ that costs each term at most 10u of its size. It has
+float32's exponents, so nothing needs a scale of its own. A tile with an Inf, a NaN, an input beyond
+about 2⁹¹ or a sum beyond 2⁸⁰ is computed again with plain arithmetic.
+
+Limited by memory, or by mma.sync at a third of its TF32 rate.
 """
 
 # gpumm: op = batched

@@ -3,7 +3,8 @@
 #include "tiles/parts.cuh"
 #include "tiles/second_try.cuh"
 
-// A stage has one panel of A as it came, and two of B: its high parts and its low ones.
+// A stage has one panel of A as it came, and two of B: its high parts and its low ones. The
+// launcher names the arguments of any Tiling, but here the last two are fixed.
 template <class T, int BM, int BN, bool A_K_MAJOR, bool, int>
 struct PartsTiling : Tiling<T, BM, BN, A_K_MAJOR, true, 2, 1> {};
 
@@ -34,20 +35,21 @@ __device__ void load_fragment(float (&four)[4], unsigned panel, int l) {
 template <class S>
 __device__ void add_step(typename S::Sums& sums, Ring<S>& ring) {
   const unsigned stage = ring.stage();
-  float high[4][4], low[4][4];
+  float high[4][4], low[4][4];  // For each eight of the step's terms.
   ring.await_full();
 #pragma unroll
-  for (int part = 0; part < 4; ++part) {
+  for (int eight = 0; eight < 4; ++eight) {
     float four[4];
-    load_fragment<typename S::A>(four, S::a(stage, 0), 8 * part);
-    for (int i = 0; i < 4; ++i) split_tf32(four[i], high[part][i], low[part][i]);
-    pin(high[part]), pin(low[part]);
+    load_fragment<typename S::A>(four, S::a(stage, 0), 8 * eight);
+    for (int i = 0; i < 4; ++i) split_tf32(four[i], high[eight][i], low[eight][i]);
+    pin(high[eight]), pin(low[eight]);
   }
   typename S::Sums step;
   const auto multiply = [&](const float (&a)[4][4], int plane, bool add) {
 #pragma unroll
-    for (int part = 0; part < 4; ++part) {
-      wgmma_tf32(step, a[part], S::B::describe(S::b(stage, plane), 0, 8 * part), add || part > 0);
+    for (int eight = 0; eight < 4; ++eight) {
+      const Descriptor b = S::B::describe(S::b(stage, plane), 0, 8 * eight);
+      wgmma_tf32(step, a[eight], b, add || eight > 0);
     }
   };
   wgmma_begin();

@@ -1,10 +1,12 @@
-"""float32 for a layer with up to a few hundred rows: three_products.py on hopper.py's ring.
+"""float32 for a layer with up to a few hundred rows, from three TF32 products on tensor cores.
 
 Plain arithmetic is too slow for more than a dozen rows, and split_precision.py would rewrite all
-the weights to use each of them a few times. Here only the thin operand is split beforehand, into
-high and low TF32 parts. The weights come through the ring as they are, and each warpgroup splits
-its 64 columns of them in registers, from which wgmma can take its first operand. A tile with a
-result that is not finite is computed again with plain arithmetic.
+the weights to use each of them a few times. Here each element is high + low, as in
+three_products.py and with the same error, and only the thin operand is split beforehand.
+
+wgmma can take its first operand from registers, so the product is turned round: the kernel's A is
+the weights. They come through hopper.py's ring of stages as they are, and each warpgroup splits its
+64 rows of A in registers. A tile with an Inf, a NaN or huge values is computed again plainly.
 
 Limited by reading the weights up to about 100 rows, and then by the tensor cores at a third of
 their TF32 rate.
@@ -32,7 +34,7 @@ from .planning.specialized import ARCH, SpecializedPlan
 from .runtime.driver import Entry, Gpu, Launch
 
 SOURCE = Path(__file__).with_name("three_products_hopper.cu")
-WIDTHS = {128: range(16, 129, 16)}
+WIDTHS = {128: range(16, 129, 16)}  # By height. Wider tiles would lack the registers.
 TERMS = 32  # Of a step.
 
 
@@ -59,9 +61,9 @@ class PartsPlan(SpecializedPlan):
         splitting = costs.parts_launch + costs.parts * self.scratch_bytes / self.gpu.memory_rate
         return splitting + super().estimate(costs)
 
-    def _multiplying(self, costs: Costs, math: float) -> tuple[float, ...]:
+    def _multiplying(self, costs: Costs, sharers: int) -> tuple[float, ...]:
         alone = costs.tf32_step + costs.tf32_column * self.tile.bn
-        return costs.tf32 * math, alone + costs.tf32_across * (not self.problem.a.k_major)
+        return costs.tf32 * self.math, alone + costs.tf32_across * (not self.problem.a.k_major)
 
     def product(self, a: int, b: int, output: bytes, work: bytes, scratch: int) -> list[Launch]:
         whole = (self.problem.a.packed(a), self.problem.b.packed(b))
@@ -74,7 +76,7 @@ def plans(gpu: Gpu, problem: Problem) -> Iterator[PartsPlan]:
         return
     for turned in (problem, problem.transpose()):
         a, b = Repack.if_unaligned(turned.a), Repack(turned.b, Parts(turned.b).plane, planes=2)
-        if a.planes:
+        if a.planes:  # TMA cannot read it where it lies, and a copy would cost too much.
             continue
         for tile in hopper.tiles(turned, WIDTHS):
             if tile.team <= 2:

@@ -7,10 +7,10 @@ from typing import ClassVar, NamedTuple
 from ..passes.repack import Repack
 from ..runtime.driver import Launch
 from . import schedule
-from .costs import Costs
+from .costs import Costs, slowest
 from .panel import BK, Panel
 from .plan import Plan, spell
-from .problem import Problem, cdiv
+from .problem import CACHE_LINE, Problem, cdiv
 from .traffic import Traffic
 
 ARCH = "sm_90a"
@@ -185,24 +185,35 @@ class SpecializedPlan(Plan):
 
     def _wave(self, costs: Costs, clusters: int) -> float:
         """Microseconds for the steps of so many clusters that run at once."""
-        bm, bn, products = self.tile.bm, self.tile.bn, 2 * self.PLANES - 1
         sharers = cdiv(clusters, self.gpu.clusters[self.cluster - 1])
-        math = sharers * products * bm * bn * BK / WGMMA_RATE
         reading = (self.traffic.read + self.traffic.streamed) * self.gpu.megahertz
-        memory_load = min(reading / (self.waves * self.steps * math), 1)
-        step = costs.slowest(
-            *self._multiplying(costs, math),
+        memory_load = min(reading / (self.waves * self.steps * sharers * self.math), 1)
+        step = slowest(
+            costs.wgmma_overlap,
+            *self._multiplying(costs, sharers),
             sharers * self._loading(costs),
             costs.queued * memory_load / (self.stages - 1),
         )
-        step = step + costs.third_step * (bm > 128) + costs.team_step * (self.tile.team - 1)
+        step = (
+            step + costs.third_step * (self.tile.bm > 128) + costs.team_step * (self.tile.team - 1)
+        )
         busy = self.steps * step / self.gpu.megahertz
         return self.traffic.beside(costs, busy, clusters / self.jobs)
 
-    def _multiplying(self, costs: Costs, math: float) -> tuple[float, ...]:
-        """Cycles of each thing that may limit a step. At the rated speed it takes `math`."""
-        reads = math * WGMMA_RATE / BK * (1 / 64 + 1 / self.tile.bn)
-        return costs.wgmma * math, costs.wgmma_read * reads, costs.wgmma_step
+    @property
+    def math(self) -> float:
+        """Cycles for a block's step at the tensor cores' rated speed."""
+        return (2 * self.PLANES - 1) * self.tile.bm * self.tile.bn * BK / WGMMA_RATE
+
+    def _multiplying(self, costs: Costs, sharers: int) -> tuple[float, ...]:
+        """Cycles of each thing that may limit a step of so many blocks on a multiprocessor."""
+        (bm, bn, *_), math = self.tile, sharers * self.math
+        reads = sharers * (2 * self.PLANES - 1) * bm // 64 * (64 + bn)
+        return (
+            costs.wgmma * math * (costs.lone_warpgroup if bm == 64 else 1),
+            costs.wgmma_read * reads + costs.filling * sharers * self.stage_bytes / CACHE_LINE,
+            costs.wgmma_step,
+        )
 
     def _loading(self, costs: Costs) -> float:
         """Cycles for a stage to enter the slowest multiprocessor."""

@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from ..runtime.driver import Gpu
-from .costs import Costs
+from .costs import Costs, slowest
 from .problem import Problem
 from .schedule import GROUP, Grid, band_height
 
@@ -64,7 +64,7 @@ class Traffic(NamedTuple):
         memory = reading + costs.write * self.written
         shared = costs.l2 * self.from_l2 + costs.l2_overreach * self.overreach
         unshared = costs.l2_waste * self.wasted + costs.l2_ragged * self.ragged
-        l2 = shared * (costs.l2_clustered if self.is_clustered else 1) + unshared
-        others, power = costs.slowest(busy, share * memory), costs.l2_overlap
-        limit = (others**power + (share * l2) ** power) ** (1 / power)
+        shared = shared * (costs.l2_clustered if self.is_clustered else 1)
+        l2 = shared * (costs.l2_streamed if self.streamed else 1) + unshared
+        limit = slowest(costs.l2_overlap, costs.slowest(busy, share * memory), share * l2)
         return limit + share * costs.request * self.requested

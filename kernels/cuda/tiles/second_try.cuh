@@ -1,5 +1,6 @@
 // For float32 kernels on specialized.cuh that cannot vouch for every tile. A block notes which of
-// its tiles were rejected, and computes those another way once its ring is idle.
+// its tiles were rejected, and computes those another way once its ring is idle. Its tiles must
+// not overlap (see Edge), since the second try writes all of each.
 #pragma once
 #include "outer_products.cuh"
 #include "specialized.cuh"
