@@ -2,15 +2,17 @@
 
 import json
 import os
+from dataclasses import replace
 from itertools import accumulate
 
 import pytest
 from conftest import run_bench
 
 from pytest_gpumm.backends.cpu import Cpu
+from pytest_gpumm.measure.bench import Bench
 from pytest_gpumm.measure.rig import Rig
 from pytest_gpumm.measure.rotation import MOST_COPIES, Ring, spacers_of
-from pytest_gpumm.model import Problem, Shape
+from pytest_gpumm.model import Case, Job, Problem, Shape
 from pytest_gpumm.operations import named
 from pytest_gpumm.sources.kernels import bundled
 
@@ -125,6 +127,20 @@ def test_a_cold_time_on_a_cpu_has_the_processor_time_of_the_call_alone(bench):
     infos = [*run.infos("cpu/loops"), *run.infos("opencl/naive")]
     assert len(infos) >= 2
     assert all(0 < info["busy_cores"] < os.cpu_count() + 1 for info in infos)
+
+
+def test_the_first_flush_of_a_cold_case_is_not_behind_a_hold():
+    backend, events = host(), []
+    flush, time = backend.flush_cache, backend.time
+    backend.flush_cache = lambda: events.append("flush") or flush()
+    backend.time = lambda *arguments, **named: events.append("time") or time(*arguments, **named)
+    problem = Problem(named("matmul"), Shape(16, 16, 16), "float32", "float32")
+    as_gpu = replace(backend.device, is_gpu=True)
+    job = Job(Case(bundled("cpu/numpy")[0], as_gpu, problem, "cold"))
+    bench = Bench(backend)
+    bench.enter(job)
+    bench.finish(job)
+    assert events[0] == "flush" and "time" in events
 
 
 def host():

@@ -288,14 +288,19 @@ class OpenCL(Backend):
         This kernel goes first, and lasts until the driver has handed over the rest.
         """
         kernel = self._own_kernel("delay")
-        run, steps = partial(kernel.with_event, (1,), (1,), self.allocate(4)), 100_000
+        run, steps = partial(kernel.with_event, (1,), (1,), self._word), 100_000
         (event := run(np.uint32(steps))).wait()
         seconds = max(event.profile.end - event.profile.start, 1000) / 1e9
         return partial(run, np.uint32(steps * DELAY_SECONDS / seconds))
 
     @cached_property
     def _spacer(self) -> Call:
-        return partial(self._own_kernel("delay"), (1,), (1,), self.allocate(4), np.uint32(0))
+        return partial(self._own_kernel("delay"), (1,), (1,), self._word, np.uint32(0))
+
+    @cached_property
+    def _word(self) -> cl.Buffer:
+        """`hold` makes it beforehand: to allocate on a held queue crashes NVIDIA's driver."""
+        return self.allocate(4)
 
     @cached_property
     def _evictor(self) -> cl.Buffer:

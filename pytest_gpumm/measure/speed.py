@@ -32,6 +32,9 @@ class Stopwatch:
 
     def get_ready(self) -> None:
         rig = self.contender.rig
+        if self.is_cold:  # The first flush allocates, and behind a hold that crashes a driver.
+            rig.backend.flush_cache()
+            rig.backend.synchronize()
         rig.write_inputs(rig.trials[NORMAL])
         if self.case.cache == "rotate" and not self.rotation:
             self.rotation = Rotation(self.contender)
