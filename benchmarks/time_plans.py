@@ -190,7 +190,9 @@ def spacer() -> float:
 def main(cases: Callable[[int], Iterator[Case]], path: Path, rounds: int) -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("file", nargs="?", type=Path, default=path)
-    parser.add_argument("--rounds", type=int, default=rounds, help="of ten to sixteen problems each")
+    parser.add_argument(
+        "--rounds", type=int, default=rounds, help="of ten to sixteen problems each"
+    )
     arguments = parser.parse_args()
     name, gpu = first_gpu().model, current_gpu()
     print(name)

@@ -200,6 +200,13 @@ def test_the_share_of_pieces_that_cross_a_cache_line_follows_the_pitch(k, share)
     assert problem(300, 300, k, "bfloat16").a.straddling(itemsize=2) == share
 
 
+def test_a_plan_whose_blocks_fetch_for_each_other_has_the_lesser_risk():
+    plans = {
+        plan.name: plan for plan in hopper.plans(H100, problem(7000, 32, 3000, "bfloat16", "nt"))
+    }
+    assert 0 < plans["hopper 64x32 team 4x1"].risk < plans["hopper 64x32"].risk
+
+
 def test_the_costs_choose_well_among_the_recorded_times():
     import fit_costs
 

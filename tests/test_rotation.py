@@ -138,8 +138,8 @@ def test_the_first_flush_of_a_cold_case_is_not_behind_a_hold():
     as_gpu = replace(backend.device, is_gpu=True)
     job = Job(Case(bundled("cpu/numpy")[0], as_gpu, problem, "cold"))
     bench = Bench(backend)
-    bench.enter(job)
-    bench.finish(job)
+    bench.do("enter", job)
+    bench.do("finish", job)
     assert events[0] == "flush" and "time" in events
 
 

@@ -207,10 +207,10 @@ class SpecializedPlan(Plan):
 
     def _multiplying(self, costs: Costs, sharers: int) -> tuple[float, ...]:
         """Cycles of each thing that may limit a step of so many blocks on a multiprocessor."""
-        (bm, bn, *_), math = self.tile, sharers * self.math
+        bm, bn, *_ = self.tile
         reads = sharers * (2 * self.PLANES - 1) * bm // 64 * (64 + bn)
         return (
-            costs.wgmma * math * (costs.lone_warpgroup if bm == 64 else 1),
+            costs.wgmma * sharers * self.math,
             costs.wgmma_read * reads + costs.filling * sharers * self.stage_bytes / CACHE_LINE,
             costs.wgmma_step,
         )
