@@ -20,7 +20,7 @@ from .traffic import Traffic
 
 Product = Callable[[cupy.ndarray, cupy.ndarray, cupy.ndarray], Replay | None]
 
-# The costs are fitted in graphs. On a stream, a call's second launch takes this much longer.
+# The costs are fitted in graphs. On a stream, each launch after a call's first takes this much longer.
 STREAM_GAP = 0.8  # Microseconds.
 # Blocks share a read of L2 only if they ask at the same time, in one group. That fails more often
 # on some cards, and where a call overlaps with the one before. The fitted times show little of it,
@@ -154,7 +154,7 @@ class Plan(Launches):
 
     @property
     def microseconds(self) -> float:
-        return super().microseconds + STREAM_GAP * (self.slices.count > 1)
+        return super().microseconds + STREAM_GAP * (len(self.entries) - 1)
 
     @cached_property
     def workspace(self) -> int:
