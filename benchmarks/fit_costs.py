@@ -81,7 +81,7 @@ def fit(timed: Timed) -> Costs:
 def losses(timed: Timed, fitted: Costs) -> np.ndarray:
     """For each problem, how much slower the chosen plan is than the quickest that was timed."""
     chosen = (
-        times[min(times, key=lambda plan: plan.estimate(fitted) + plan.risk)] / min(times.values())
+        times[min(times, key=lambda plan: plan.estimate(fitted))] / min(times.values())
         for times in timed.values()
     )
     return np.fromiter(chosen, float) - 1

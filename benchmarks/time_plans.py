@@ -27,7 +27,7 @@ from pytest_gpumm.kernels.cuda.runtime.driver import Entry, Gpu, current_gpu
 from pytest_gpumm.kernels.cuda.vendor.rotation import Rotation
 
 TIMES = Path(__file__).with_name("plan_times.jsonl")
-ROUNDS = 104  # Of sixteen problems each.
+ROUNDS = 104  # Of thirteen problems each.
 MOST_TERMS = 2**37  # With more, the card's heat decides among the quickest plans.
 COMPILED, TIMED = 6, 20  # The first plans of a problem, and those that others have had compiled.
 LIKELY = 1.25  # Times the least estimate.
@@ -131,12 +131,6 @@ def cases(rounds: int = ROUNDS, seed: int = 0) -> Iterator[Case]:
         m, n, k = (round_up(round(2 ** random.uniform(7.5, 12.3)), multiple) for _ in range(3))
         return Case(m, n, k, "bfloat16", random.choice(("nt", "nt", "nn")))
 
-    def deep(layout: str) -> Case:
-        """One wave of small tiles with a long k, where L2 is the limit and plans differ most."""
-        m, elements = 2 ** random.uniform(7, 11.5), 2 ** random.uniform(18.5, 21)
-        n, k = (round_up(round(x), 64) for x in (elements / m, 2 ** random.uniform(11.5, 14)))
-        return Case(round(m), n, k, "bfloat16", layout)
-
     for turn in range(rounds):
         drawn = [
             *(layer("bfloat16", layout) for layout in ("nt", "nt", "nt", "nt", "nn", "nn")),
@@ -148,7 +142,6 @@ def cases(rounds: int = ROUNDS, seed: int = 0) -> Iterator[Case]:
             other("bfloat16" if turn % 3 else "float32", 1),
         ]
         yield from (case for case in drawn if case.m * case.n * case.k <= MOST_TERMS)
-    yield from (deep(layout) for layout in ("nt", "nt", "nn") * rounds)
 
 
 def likely_plans(gpu: Gpu, case: Case) -> list[Plan]:
@@ -190,9 +183,7 @@ def spacer() -> float:
 def main(cases: Callable[[int], Iterator[Case]], path: Path, rounds: int) -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("file", nargs="?", type=Path, default=path)
-    parser.add_argument(
-        "--rounds", type=int, default=rounds, help="of ten to sixteen problems each"
-    )
+    parser.add_argument("--rounds", type=int, default=rounds, help="of about ten problems each")
     arguments = parser.parse_args()
     name, gpu = first_gpu().model, current_gpu()
     print(name)

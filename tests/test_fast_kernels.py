@@ -21,6 +21,7 @@ from pytest_gpumm.kernels.cuda import (
 )
 from pytest_gpumm.kernels.cuda.passes.parts import SPLIT_INTO_PARTS
 from pytest_gpumm.kernels.cuda.passes.repack import ALIGN_LINES
+from pytest_gpumm.kernels.cuda.planning.costs import FITTED
 from pytest_gpumm.kernels.cuda.planning.plan import choose
 from pytest_gpumm.kernels.cuda.planning.problem import Problem, outline, sizes
 from pytest_gpumm.kernels.cuda.planning.schedule import band_height, streaming
@@ -200,11 +201,14 @@ def test_the_share_of_pieces_that_cross_a_cache_line_follows_the_pitch(k, share)
     assert problem(300, 300, k, "bfloat16").a.straddling(itemsize=2) == share
 
 
-def test_a_plan_whose_blocks_fetch_for_each_other_has_the_lesser_risk():
-    plans = {
-        plan.name: plan for plan in hopper.plans(H100, problem(7000, 32, 3000, "bfloat16", "nt"))
-    }
-    assert 0 < plans["hopper 64x32 team 4x1"].risk < plans["hopper 64x32"].risk
+def test_a_team_is_favoured_for_a_thin_operand_only_if_a_call_can_be_warm():
+    def favour(k, name):
+        plans = hopper.plans(H100, problem(7000, 32, k, "bfloat16", "nt"))
+        plan = next(plan for plan in plans if plan.name == name)
+        return plan.estimate(FITTED) - plan.microseconds
+
+    assert favour(2000, "hopper 64x32 team 4x1") > 0
+    assert favour(2000, "hopper 64x32") == favour(9000, "hopper 64x32 team 4x1") == 0
 
 
 def test_the_costs_choose_well_among_the_recorded_times():

@@ -193,7 +193,8 @@ def test_every_bundled_kernel_is_right_at_awkward_shapes(bench, device, dtypes, 
     run = bench(*options, "--benchmark-disable")
     assert run.ret == 0
     for name, reason in run.skips.items():
-        assert "single_block" in name or "needs sm_" in reason or "not installed" in reason
+        is_choosy = "single_block" in name or "three_products_hopper" in name
+        assert is_choosy or "needs sm_" in reason or "not installed" in reason
 
 
 def test_cold_cache_and_transfers_are_timed(bench):

@@ -44,7 +44,6 @@ class Int4Plan(hopper.HopperPlan):
     """Its `problem` is turned round, so its `a` is the weights."""
 
     takes_map_of_c = True
-    risk = 0  # Its `traffic` would count the weights as 16 bits each.
 
     @cached_property
     def entry(self) -> Entry:

@@ -16,17 +16,11 @@ from ..runtime.workspace import with_workspace
 from .costs import FITTED, Costs
 from .problem import Outline, Problem, cdiv, outline, sizes
 from .schedule import Edge, Grid, work
-from .traffic import Traffic
 
 Product = Callable[[cupy.ndarray, cupy.ndarray, cupy.ndarray], Replay | None]
 
-# The costs are fitted in graphs. On a stream, each launch after a call's first takes this much longer.
+# The costs are fitted in graphs. On a stream, a call's second launch takes this much longer.
 STREAM_GAP = 0.8  # Microseconds.
-# Blocks share a read of L2 only if they ask at the same time, in one group. That fails more often
-# on some cards, and where a call overlaps with the one before. The fitted times show little of it,
-# so among nearly equal plans these two favour a team, which does not count on it.
-LUCK = 0.02  # For a byte that a plan hopes to share, as in costs.py.
-CROWD = 0.001  # Cycles for each term of k, and each piece that asks for the same line.
 
 
 class Launches(ABC):
@@ -57,13 +51,8 @@ class Launches(ABC):
         """
 
     @property
-    def risk(self) -> float:
-        """Microseconds that count against it in the choice, as its estimate may not hold."""
-        return 0
-
-    @property
     def microseconds(self) -> float:
-        return self.estimate(FITTED) + self.risk
+        return self.estimate(FITTED)
 
     def __call__(self, *arrays: cupy.ndarray) -> Replay:
         addresses = tuple([array.data.ptr for array in arrays])
@@ -139,22 +128,9 @@ class Plan(Launches):
     def choices(self) -> tuple[str, ...]:
         """The words of its name that are its kernel's own."""
 
-    @cached_property
-    @abstractmethod
-    def traffic(self) -> Traffic: ...
-
-    @property
-    def risk(self) -> float:
-        if self.problem.is_stacked or not self.grid.is_one_wave:
-            return 0
-        hoped = max(self.traffic.requested - self.traffic.from_l2, 0)
-        terms = self.problem.k / self.slices.count / self.piece[2]
-        crowd = terms * max(self.grid.down, self.grid.across) / self.gpu.megahertz
-        return LUCK * hoped + CROWD * crowd
-
     @property
     def microseconds(self) -> float:
-        return super().microseconds + STREAM_GAP * (len(self.entries) - 1)
+        return super().microseconds + STREAM_GAP * (self.slices.count > 1)
 
     @cached_property
     def workspace(self) -> int:

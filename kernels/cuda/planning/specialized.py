@@ -17,6 +17,9 @@ ARCH = "sm_90a"
 MOST_STAGES = 16
 WGMMA_RATE = 2048  # Multiply-adds in a cycle of a multiprocessor.
 OTHER_SHARED_BYTES = 2048  # The barriers, padding, and what the driver keeps for each block.
+# If all blocks ask for the same lines of a thin operand, they queue at L2. In the fitted times the
+# wait for memory hides that, but not in a warm call. So among equal plans this favours a team.
+CROWD = 0.002  # Cycles for each term of k, and each block that need not ask.
 
 
 class Tile(NamedTuple):
@@ -158,6 +161,14 @@ class SpecializedPlan(Plan):
         waste, streams = (a.spread - 1, b.spread - 1), (a.streams, b.streams)
         return Traffic.of(self.gpu, self.problem, self.grid, waste, streams)
 
+    @property
+    def microseconds(self) -> float:
+        gpu, problem, tile = self.gpu, self.problem, self.tile
+        is_thin = (problem.m <= tile.bm or problem.n <= tile.bn) and not problem.is_stacked
+        can_be_warm = problem.operand_bytes <= schedule.L2_KEEPS * gpu.l2_bytes
+        spared = tile.teams(problem) * (tile.team - 1) if is_thin and can_be_warm else 0
+        return super().microseconds - CROWD * self.steps * self.slices.bk * spared / gpu.megahertz
+
     def estimate(self, costs: Costs) -> float:
         gpu, tile = self.gpu, self.tile
         full = min(self.jobs, self.clusters, self.slots)
@@ -207,10 +218,10 @@ class SpecializedPlan(Plan):
 
     def _multiplying(self, costs: Costs, sharers: int) -> tuple[float, ...]:
         """Cycles of each thing that may limit a step of so many blocks on a multiprocessor."""
-        bm, bn, *_ = self.tile
+        (bm, bn, *_), math = self.tile, sharers * self.math
         reads = sharers * (2 * self.PLANES - 1) * bm // 64 * (64 + bn)
         return (
-            costs.wgmma * sharers * self.math,
+            costs.wgmma * math * (costs.lone_warpgroup if bm == 64 else 1),
             costs.wgmma_read * reads + costs.filling * sharers * self.stage_bytes / CACHE_LINE,
             costs.wgmma_step,
         )
