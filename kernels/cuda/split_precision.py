@@ -83,8 +83,12 @@ class SplitPrecisionPlan(SpecializedPlan):
         return next((rows for rows in choices if rows <= most), choices[-1])
 
     @property
+    def patch_terms(self) -> int:
+        return PATCH // self.patch_rows
+
+    @property
     def patches_of_a_block(self) -> int:
-        return cdiv(self.problem.k, PATCH // self.patch_rows * LARGEST_CLUSTER)
+        return cdiv(self.problem.k, self.patch_terms * LARGEST_CLUSTER)
 
     @property
     def shared(self) -> int:
@@ -120,7 +124,7 @@ class SplitPrecisionPlan(SpecializedPlan):
         return [self._split(*operands), self.launch(a_planes, b_planes, output, work, *more)]
 
     def _split(self, a: bytes, b: bytes) -> Launch:
-        parts = cdiv(self.problem.k, PATCH // self.patch_rows * self.patches_of_a_block)
+        parts = cdiv(self.problem.k, self.patch_terms * self.patches_of_a_block)
         of_a, of_b = (cdiv(side, self.patch_rows) for side in (self.problem.m, self.problem.n))
         arguments = (a, b, INT(of_a), divisor(parts))
         grid = ((of_a + of_b) * parts, self.problem.batches)

@@ -41,7 +41,8 @@ TERMS = 32  # Of a step.
 class PartsPlan(SpecializedPlan):
     """Its `a` is split in registers, and its `b` beforehand."""
 
-    PLANES, PLANES_OF_A, ITEMSIZE = 2, 1, 4
+    PLANES, ITEMSIZE = 2, 4
+    planes_of_a = 1
 
     @cached_property
     def entry(self) -> Entry:

@@ -33,8 +33,7 @@ class Stopwatch:
     def get_ready(self) -> None:
         rig = self.contender.rig
         if self.is_cold:  # The first flush allocates, and behind a hold that crashes a driver.
-            rig.backend.flush_cache()
-            rig.backend.synchronize()
+            self._flush()
         rig.write_inputs(rig.trials[NORMAL])
         if self.case.cache == "rotate" and not self.rotation:
             self.rotation = Rotation(self.contender)
@@ -45,8 +44,7 @@ class Stopwatch:
         if self.case.device.is_gpu:
             return contender.time(calls, prelude=backend.flush_cache) if self.is_cold else timer()
         if self.is_cold:  # A flush keeps cores busy as well, so it ends before their use counts.
-            backend.flush_cache()
-            backend.synchronize()
+            self._flush()
         before = queued_seconds()
         seconds = timer()
         self.processor.append(contender.processor_times[-1])
@@ -62,6 +60,10 @@ class Stopwatch:
         if not self.is_cold and self.contender.quickest < LONGEST_LEAD_IN:
             self._timer(calls)()
         return self.time(calls)
+
+    def _flush(self) -> None:
+        self.contender.backend.flush_cache()
+        self.contender.backend.synchronize()
 
     def _timer(self, calls: int) -> Callable[[], float]:
         return self.rotation.timer(calls) if self.rotation else partial(self.contender.time, calls)

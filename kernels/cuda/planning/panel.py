@@ -26,7 +26,7 @@ class Panel(NamedTuple):
     @property
     def strip(self) -> int:
         """The rows of a strip, if the lines run across k."""
-        return gcd(self.rows, self.terms)
+        return strip_width(self.rows, self.terms)
 
     def map(self, address: int) -> bytes:
         matrix = self.matrix
@@ -64,5 +64,5 @@ class Panel(NamedTuple):
         return self.planes * (rows if self.matrix.k_major else self.terms * cdiv(rows, self.strip))
 
 
-def strip_width(size: int) -> int:
-    return gcd(size, 64)
+def strip_width(size: int, terms: int = BK) -> int:
+    return gcd(size, terms)

@@ -47,8 +47,7 @@ class Tile(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class SpecializedPlan(Plan):
-    PLANES: ClassVar[int]  # The numbers that a stage has for each element of B,
-    PLANES_OF_A: ClassVar[int] = 0  # and of A, if they are not as many.
+    PLANES: ClassVar[int]  # The numbers that a stage has for each element.
     ITEMSIZE: ClassVar[int] = 2  # Of those numbers.
     tile: Tile
     a: Repack
@@ -127,7 +126,7 @@ class SpecializedPlan(Plan):
 
     @property
     def planes_of_a(self) -> int:
-        return self.PLANES_OF_A or self.PLANES
+        return self.PLANES
 
     @cached_property
     def stages(self) -> int:
