@@ -504,14 +504,22 @@ SPOILERS = (
 
 
 @pytest.mark.parametrize(
-    ("shape", "layout"),
-    [((130, 140, 300), "nn"), ((131, 141, 301), "tt"), ((3000, 1500, 99), "nt")],
+    ("kernel", "shape", "layout"),
+    [
+        (split_precision, (130, 140, 300), "nn"),
+        (split_precision, (131, 141, 301), "tt"),
+        (split_precision, (3000, 1500, 99), "nt"),
+        (three_products_hopper, (41, 2100, 1300), "nt"),
+        (three_products_hopper, (2100, 1500, 99), "nn"),
+        (three_products_hopper, (140, 23, 300), "tt"),
+    ],
+    ids=name_of,
 )
-def test_split_precision_is_right_on_what_float16_cannot_hold(sm_90, shape, layout):
+def test_float32_on_tensor_cores_is_right_whatever_the_range(sm_90, kernel, shape, layout):
     for spoil in SPOILERS:
         a, b = normal(shape, "float32")
         spoil(a, b)
-        assert_right(product(split_precision.matmul, a, b, layout), a, b)
+        assert_right(product(kernel.matmul, a, b, layout), a, b)
 
 
 @pytest.mark.parametrize("layout", ["nt", "tn"])
@@ -529,17 +537,6 @@ def test_three_products_are_right_with_every_tile_team_and_cut_of_k(sm_90, kerne
     for plan in variety(plans_for(kernel, a, b, layout)):
         for pair in ((a, b), spoilt):
             assert_right(product(plan, *pair, layout), *pair)
-
-
-@pytest.mark.parametrize(
-    ("shape", "layout"),
-    [((41, 2100, 1300), "nt"), ((2100, 1500, 99), "nn"), ((140, 23, 300), "tt")],
-)
-def test_three_products_on_hopper_are_right_whatever_the_range(sm_90, shape, layout):
-    for spoil in SPOILERS:
-        a, b = normal(shape, "float32")
-        spoil(a, b)
-        assert_right(product(three_products_hopper.matmul, a, b, layout), a, b)
 
 
 def test_three_products_on_hopper_take_any_view_of_the_thin_operand(sm_90):

@@ -193,8 +193,9 @@ def test_every_bundled_kernel_is_right_at_awkward_shapes(bench, device, dtypes, 
     run = bench(*options, "--benchmark-disable")
     assert run.ret == 0
     for name, reason in run.skips.items():
-        is_choosy = "single_block" in name or "three_products_hopper" in name
-        assert is_choosy or "needs sm_" in reason or "not installed" in reason
+        if "three_products_hopper" in name and "requires n % 4 == 0 and k % 4 == 0" in reason:
+            continue
+        assert "single_block" in name or "needs sm_" in reason or "not installed" in reason
 
 
 def test_cold_cache_and_transfers_are_timed(bench):
