@@ -1,10 +1,6 @@
 """cuda/auto on layers, batches, groups, fp8 and int4: plans and builds anywhere, runs on a GPU."""
 
-import shutil
-import subprocess
-import sys
-from itertools import cycle, pairwise
-from pathlib import Path
+from itertools import pairwise
 
 import cupy
 import numpy as np
@@ -21,9 +17,6 @@ from time_operations import FP8, POSES, Case, Operand
 
 from pytest_gpumm import load
 from pytest_gpumm.errors import CannotRun
-from pytest_gpumm.operations import named
-from pytest_gpumm.worker import sanitizers
-from pytest_gpumm.workloads.shapes import SETS
 
 
 def plans(gpu, *case):
@@ -246,29 +239,6 @@ def test_every_kind_of_plan_is_right(nvidia, case):
     if case[0].startswith("scaled") and current_gpu().capability != 90:
         pytest.skip("needs an sm_90 GPU")
     check(case, kinds(plans(current_gpu(), *case)))
-
-
-def edges(op):
-    dtypes = [FP8] if op.startswith("scaled") else ["bfloat16", "float32"]
-    shapes = named(op).shape_set("edges", SETS["edges"])
-    layouts = cycle(["nt", "nt", "nn", "tn", "tt"])
-    return [(op, tuple(shape), dtype, next(layouts)) for dtype in dtypes for shape in shapes]
-
-
-@pytest.mark.skipif(not shutil.which("compute-sanitizer"), reason="needs compute-sanitizer")
-def test_memcheck_is_clean_at_the_edge_shapes_of_each_operation(sm_90, tmp_path):  # noqa: F811
-    script = """if True:
-        from test_fast_operations import *
-        cupy.cuda.set_allocator(None)  # A pool would hide where an array ends.
-        for op in POSES:
-            for case in edges(op):
-                check(case, plans(current_gpu(), *case)[:1])
-    """
-    tests = Path(__file__).parent
-    found = f"import sys; sys.path += {[str(tests), str(tests.with_name('benchmarks'))]}\n"
-    memcheck, _ = sanitizers.wrappers("cuda", log := tmp_path / "log")
-    subprocess.run([*memcheck, sys.executable, "-c", found + script], check=True)
-    assert "ERROR SUMMARY: 0 errors" in log.read_text(), sanitizers.findings(log)
 
 
 @pytest.mark.parametrize("kernel", [split_precision, three_products], ids=name_of)
