@@ -4,6 +4,8 @@ The kernels sleep, so that their times hold on a busy machine.
 """
 
 import json
+import shlex
+import sys
 
 import pytest
 from team_project import Project
@@ -257,6 +259,16 @@ def test_a_cache_that_one_side_fills_for_the_other_is_not_compared(project, outs
     project.commit({"k.py": tuned.format(0.002) + kernel})
     project.write({"k.py": tuned.format(0.02) + kernel})
     assert project.failure("k.py").startswith("not compared: both sides used")
+
+
+def test_bytecode_that_python_keeps_elsewhere_is_no_shared_cache(project, outside, monkeypatch):
+    (module := outside.parent / "common.py").write_text("")
+    kernel = f"import sys\nsys.path.append({str(module.parent)!r})\nimport common\n"
+    project.commit({"k.py": kernel + FAST})
+    project.write({"k.py": kernel + SLOW})
+    monkeypatch.setenv("PYTHONPYCACHEPREFIX", str(outside.parent / "bytecode"))
+    build = f"--gpu-build={shlex.join([sys.executable, '-m', 'py_compile', str(module)])}"
+    assert project.failure("k.py", build).startswith("slower:")
 
 
 def test_compiled_code_that_names_a_changed_file_of_the_working_tree_is_not_compared(project):

@@ -36,7 +36,7 @@ class Usage:
         return {place for name in names if (place := self._places[name])}
 
     def _place(self, name: str) -> Path | None:
-        if name.startswith(_NO_CODE) or "/__pycache__/" in name or "\0" in name:
+        if name.startswith(_NO_CODE) or _is_cached_bytecode(name) or "\0" in name:
             return None
         path = Path(os.path.realpath(name))
         return path if path in self._from_folders or not is_installed(path) else None
@@ -51,6 +51,13 @@ class Usage:
                 with suppress(TypeError, ValueError):
                     if os.path.isfile(named := os.path.join(args[2] or "", word)):  # noqa: PTH113, PTH118
                         _add(self._read, named)
+
+
+def _is_cached_bytecode(name: str) -> bool:
+    """Python checks it against its source, which counts in its place."""
+    prefix = sys.pycache_prefix and Path(sys.pycache_prefix).absolute()
+    is_elsewhere = prefix and name.endswith(".pyc") and Path(name).is_relative_to(prefix)
+    return bool(is_elsewhere) or "/__pycache__/" in name
 
 
 def _add(names: set[str], name: Any) -> None:
