@@ -101,6 +101,7 @@ def test_two_files_of_device_code_are_compared_each_at_its_own_precision(bench, 
         ("cpu/numpi", "Did you mean 'cpu/numpy'?"),
         ("cpu/*", "stands for several kernels"),
         ("cuda/cublas", "--gpu-vendor: cuda/cublas serves none"),
+        ("cuda/cublaslt", "The devices are: cpu."),
     ],
 )
 def test_a_vendor_that_cannot_be_meant_ends_the_run(bench, vendor, cause):
