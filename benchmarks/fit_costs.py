@@ -21,13 +21,15 @@ from pytest_gpumm.kernels.cuda.planning import costs
 from pytest_gpumm.kernels.cuda.planning.costs import FITTED, Costs
 from pytest_gpumm.kernels.cuda.planning.plan import Launches
 from pytest_gpumm.kernels.cuda.runtime.driver import Gpu
-from scipy.optimize import least_squares
+from scipy.optimize import minimize
 from scipy.special import softmax
 
 Timed = dict[time_plans.Case | time_operations.Case, dict[Launches, float]]
 
 SCRIPTS = (time_plans, time_operations)
-STEP = 1e-4  # Of a cost's logarithm, for the derivatives.
+STEP = 1e-6  # Of a cost's logarithm, for the derivatives.
+MOST_TRIES = 150
+SMALL = 0.02  # A larger error counts by its size and not its square, so a few do not rule the fit.
 LEVEL = 0.25  # How much an error counts that all plans of a problem share. It misleads no choice.
 CHOICE = 3  # How much it counts that a slow plan comes first, or nearly first:
 NEARLY = 0.015  # within about this share of the least estimate.
@@ -63,18 +65,14 @@ def errors(timed: Timed, logarithms: np.ndarray) -> np.ndarray:
 
 
 def fit(timed: Timed) -> Costs:
-    def derivatives(x: np.ndarray) -> np.ndarray:
+    def total(x: np.ndarray) -> tuple[float, np.ndarray]:
+        """And its derivatives."""
         found = errors(timed, x[:, None] + STEP * np.eye(len(x), len(x) + 1))
-        return (found[:, :-1] - found[:, -1:]) / STEP
+        sums = np.hypot(found, SMALL).sum(0)
+        return sums[-1], (sums[:-1] - sums[-1]) / STEP
 
-    solution = least_squares(
-        lambda x: errors(timed, x[:, None])[:, 0],
-        np.log(FITTED),
-        derivatives,
-        loss="soft_l1",
-        f_scale=0.02,
-        ftol=1e-3,
-    )
+    options = {"maxfun": MOST_TRIES, "maxcor": len(FITTED)}
+    solution = minimize(total, np.log(FITTED), method="L-BFGS-B", jac=True, options=options)
     return Costs(*(float(f"{cost:.3g}") for cost in np.exp(solution.x)))
 
 

@@ -27,7 +27,7 @@ from pytest_gpumm.kernels.cuda.runtime.driver import Entry, Gpu, current_gpu
 from pytest_gpumm.kernels.cuda.vendor.rotation import Rotation
 
 TIMES = Path(__file__).with_name("plan_times.jsonl")
-ROUNDS = 104  # Of thirteen problems each.
+ROUNDS = 96  # Of seventeen problems each.
 MOST_TERMS = 2**37  # With more, the card's heat decides among the quickest plans.
 COMPILED, TIMED = 6, 20  # The first plans of a problem, and those that others have had compiled.
 LIKELY = 1.25  # Times the least estimate.
@@ -131,6 +131,20 @@ def cases(rounds: int = ROUNDS, seed: int = 0) -> Iterator[Case]:
         m, n, k = (round_up(round(2 ** random.uniform(7.5, 12.3)), multiple) for _ in range(3))
         return Case(m, n, k, "bfloat16", random.choice(("nt", "nt", "nn")))
 
+    def deep(layout: str) -> Case:
+        """One wave of small tiles with a long k, where L2 is the limit and plans differ most."""
+        m, elements = 2 ** random.uniform(7, 11.5), 2 ** random.uniform(18.5, 21)
+        n, k = elements / m, 2 ** random.uniform(10.5, 14)
+        sizes = round_up(round(n), 64), round_up(round(k), random.choice((16, 64, 64)))
+        return Case(round(m), *sizes, "bfloat16", layout)
+
+    def shallow() -> Case:
+        """The second half of a low-rank adapter."""
+        return layer("bfloat16", "nt")._replace(k=2 ** random.randint(3, 7))
+
+    def decoding(dtype: str) -> Case:
+        return layer(dtype, "nt")._replace(m=random.choice((1, 1, 2, 3, 4)))
+
     for turn in range(rounds):
         drawn = [
             *(layer("bfloat16", layout) for layout in ("nt", "nt", "nt", "nt", "nn", "nn")),
@@ -140,6 +154,10 @@ def cases(rounds: int = ROUNDS, seed: int = 0) -> Iterator[Case]:
             other("bfloat16", random.choice((8, 32, 32))),
             other("float32", random.choice((8, 32, 32))),
             other("bfloat16" if turn % 3 else "float32", 1),
+            deep("nt"),
+            deep("nt" if turn % 3 else "nn"),
+            shallow() if turn % 2 else deep("nt"),
+            decoding("bfloat16" if turn % 2 else "float32"),
         ]
         yield from (case for case in drawn if case.m * case.n * case.k <= MOST_TERMS)
 
@@ -183,7 +201,7 @@ def spacer() -> float:
 def main(cases: Callable[[int], Iterator[Case]], path: Path, rounds: int) -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("file", nargs="?", type=Path, default=path)
-    parser.add_argument("--rounds", type=int, default=rounds, help="of about ten problems each")
+    parser.add_argument("--rounds", type=int, default=rounds, help="of ten to twenty problems each")
     arguments = parser.parse_args()
     name, gpu = first_gpu().model, current_gpu()
     print(name)

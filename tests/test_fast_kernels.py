@@ -12,6 +12,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from pytest_gpumm.kernels.cuda import (
     auto,
+    dot_products,
     hopper,
     split_k,
     split_precision,
@@ -22,9 +23,10 @@ from pytest_gpumm.kernels.cuda import (
 from pytest_gpumm.kernels.cuda.passes.parts import SPLIT_INTO_PARTS
 from pytest_gpumm.kernels.cuda.passes.repack import ALIGN_LINES
 from pytest_gpumm.kernels.cuda.planning.costs import FITTED
-from pytest_gpumm.kernels.cuda.planning.plan import choose
+from pytest_gpumm.kernels.cuda.planning.plan import Plan, choose
 from pytest_gpumm.kernels.cuda.planning.problem import Problem, outline, sizes
-from pytest_gpumm.kernels.cuda.planning.schedule import band_height, streaming
+from pytest_gpumm.kernels.cuda.planning.schedule import banded, streaming
+from pytest_gpumm.kernels.cuda.planning.seating import IDLE
 from pytest_gpumm.kernels.cuda.planning.specialized import SpecializedPlan
 from pytest_gpumm.kernels.cuda.runtime import structs
 from pytest_gpumm.kernels.cuda.runtime.driver import Gpu, current_gpu
@@ -113,7 +115,7 @@ def test_every_kernel_has_a_plan_within_the_workspace_bound(problem, gpu):
 @seeded
 @given(problems)
 def test_slices_cover_k_and_none_is_empty(problem):
-    for plan in auto.plans(H100, problem):
+    for plan in filter(lambda plan: isinstance(plan, Plan), auto.plans(H100, problem)):
         slices, parts = plan.slices, getattr(plan, "parts", 1)
         pieces, terms = slices.count * parts, -(-slices.steps // parts) * slices.bk
         assert (pieces - 1) * terms < problem.k <= pieces * terms
@@ -181,7 +183,25 @@ def test_only_what_is_read_once_and_cannot_stay_in_l2_streams(shape, streams):
 def test_the_tiles_of_a_group_of_multiprocessors_are_a_near_square(tile, heights):
     plans = hopper.plans(H100, problem(1000, 1000, 5000, "bfloat16"))
     lone = next(plan for plan in plans if plan.tile[:2] == tile and plan.cluster == 1)
-    assert band_height(lone.grid) in heights
+    assert lone.order.height in heights
+
+
+@seeded
+@given(problems)
+def test_each_piece_has_one_seat_and_all_seats_are_taken_at_once(problem):
+    for plan in auto.plans(H100, problem):
+        if isinstance(plan, SpecializedPlan) and (seats := plan.order.seats):
+            assert sorted(piece for piece in seats if piece != IDLE) == [*range(plan.jobs)]
+            assert len(seats) <= min(H100.clusters[plan.cluster - 1], structs.SEATS)
+
+
+def test_seated_clusters_read_a_fifth_less_than_those_that_are_dealt_out():
+    plans = hopper.plans(H100, problem(1024, 1024, 8192, "bfloat16"))
+    plan = next(plan for plan in plans if plan.name == "hopper 128x128 2 parts")
+    seated, dealt = (
+        max(map(plan.grid.lines, order.spans)) for order in (plan.order, banded(plan.grid))
+    )
+    assert seated <= 0.8 * dealt
 
 
 @seeded
@@ -408,6 +428,38 @@ def test_tiles_that_overlap_or_are_thin_write_only_their_own_sums(sm_90, shape):
     a, b = normal(shape, "bfloat16")
     plans = [plan for plan in plans_for(hopper, a, b, "nt") if plan.tile.bm == 64]
     for plan in variety(plan for plan in plans if plan.tile.bn in (16, 48, 80)):
+        assert_right(product(plan, a, b, "nt"), a, b)
+
+
+@pytest.mark.parametrize(
+    ("kernel", "dtype"),
+    [(hopper, "float16"), (split_precision, "float32"), (three_products_hopper, "float32")],
+    ids=name_of,
+)
+def test_clusters_take_the_piece_of_their_seat_and_idle_ones_none(sm_90, kernel, dtype):
+    a, b = normal((700, 600, 4200), dtype)
+    some_are_not_finite(a, b)
+    plans = plans_for(kernel, a, b, "nt")
+    by_size = {plan.cluster: plan for plan in plans if IDLE in plan.order.seats}
+    assert by_size
+    for plan in by_size.values():
+        assert_right(product(plan, a, b, "nt"), a, b)
+
+
+@pytest.mark.parametrize(
+    ("shape", "dtype"),
+    [
+        ((1, 301, 9004), "float32"),
+        ((2, 45, 8), "float16"),
+        ((3, 77, 20_008), "bfloat16"),
+        ((130, 4, 1000), "float32"),
+    ],
+)
+def test_dot_products_are_right_however_the_warps_share_them(nvidia, shape, dtype):
+    a, b = normal(shape, dtype)
+    plans = plans_for(dot_products, a, b, "nt")
+    assert plans
+    for plan in plans:
         assert_right(product(plan, a, b, "nt"), a, b)
 
 

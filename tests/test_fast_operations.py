@@ -5,7 +5,14 @@ from itertools import pairwise
 import cupy
 import numpy as np
 import pytest
-from pytest_gpumm.kernels.cuda import auto, int4_packed, scaled, split_precision, three_products
+from pytest_gpumm.kernels.cuda import (
+    auto,
+    dot_products,
+    int4_packed,
+    scaled,
+    split_precision,
+    three_products,
+)
 from pytest_gpumm.kernels.cuda.passes import nibbles
 from pytest_gpumm.kernels.cuda.planning import operations
 from pytest_gpumm.kernels.cuda.planning.problem import cdiv
@@ -24,16 +31,19 @@ def plans(gpu, *case):
 
 
 def kinds(plans):
-    """The quickest of each kernel, either way round, with each cut of k, and in a large team."""
+    """The quickest of each kernel, either way round, with each cut of k, in a large team, and
+    with a width that ends in half a store."""
 
     def kind(plan):
         if isinstance(plan, int4_packed.InRegisters | nibbles.Unpacked):
             return getattr(plan, "tile", None)
+        if isinstance(plan, dot_products.DotProducts):
+            return plan.entry.source
         tile, cut = plan.tile, (getattr(plan, "parts", 1) > 1, plan.slices.count > 1)
         kernel = plan.entry.name.partition("<")[0], getattr(tile, "threads", 0)
         is_wide = isinstance(plan, scaled.ScaledPlan) and scaled.chunks(tile) > 1
         is_large_team = getattr(tile, "team", 1) > 2 and cut == (False, False) and not is_wide
-        return kernel, plan.problem.transposed, cut, is_wide, is_large_team
+        return kernel, plan.problem.transposed, cut, is_wide, is_large_team, tile.bn % 16 == 8
 
     return [*{kind(plan): plan for plan in plans[::-1]}.values()]
 
@@ -199,6 +209,7 @@ def assert_right(op, out, expected):
 
 RUNS = [
     ("linear_gelu", (1800, 2600, 328), "bfloat16", "nt"),
+    ("linear_gelu", (3, 300, 1000), "bfloat16", "nt"),
     ("linear", (67, 141, 2001), "float16", "nn"),
     ("linear_relu", (300, 140, 900), "float32", "tn"),
     ("linear_gelu", (45, 1301, 1100), "float32", "nt"),

@@ -25,15 +25,17 @@ from pytest_gpumm.workloads.shapes import SETS
 
 # No edge shape has the aligned lines that TMA reads in place, or a k that is worth cutting.
 MORE = ((68, 132, 36), (72, 40, 4104), (20, 1100, 708), (70, 45, 7001), (520, 328, 264))
+DECODING = (3, 37, 1032)
 
 
 def products(gpu):
     """With the quickest plan of each kernel, and of each way to cut k."""
     types = ("float32", "bfloat16", "float16")
-    for (shape, dtype), layout in zip(product([*SETS["edges"], *MORE], types), cycle(LAYOUTS)):
+    turns = zip(product([*SETS["edges"], *MORE], types), cycle(LAYOUTS))
+    for (shape, dtype), layout in [*turns, *product(product([DECODING], types), ["nt"])]:
         case, kinds = time_plans.Case(*shape, dtype, layout), {}
         for plan in case.plans(gpu):
-            cut = (getattr(plan, "parts", 1) > 1, plan.slices.count > 1)
+            cut = ("parts" in plan.name, "slices" in plan.name)
             kinds.setdefault((plan.entry.source, cut if shape in MORE else None), plan)
         yield case, [*kinds.values()]
 
@@ -68,7 +70,7 @@ SUITES = {
 def test_the_products_under_memcheck_use_every_kernel_that_auto_has():
     used = {plan.entry.source.stem for _, plans in products(H100) for plan in plans}
     case = time_plans.Case(512, 512, 512, "float32", "nt")
-    offered = (case.problem(), case._replace(dtype="float16").problem())
+    offered = (case.problem(), case._replace(m=1, dtype="float16").problem())
     assert used == {plan.entry.source.stem for p in offered for plan in auto.plans(H100, p)}
 
 

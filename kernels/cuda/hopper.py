@@ -37,9 +37,9 @@ from .runtime.structs import OUTPUT, TENSOR_MAP
 
 SOURCE = Path(__file__).with_name("hopper.cu")
 WIDTHS = {
-    64: range(16, 257, 16),
-    128: range(16, 257, 16),
-    192: range(32, 193, 16),
+    64: range(16, 257, 8),
+    128: range(16, 257, 8),
+    192: range(32, 193, 8),
 }
 TEAMS = ((1, 1), (2, 1), (1, 2), (2, 2), (4, 1), (1, 4), (4, 2), (2, 4))
 PARTS = (2, 3, 4, 8)
@@ -139,7 +139,7 @@ def _edge(matrix: Matrix, rows: int, sharers: int, along_c: bool) -> Edge:
 def plans(gpu: Gpu, problem: Problem) -> Iterator[HopperPlan]:
     if gpu.capability != 90 or problem.itemsize != 2:
         return
-    # A tile's height is a multiple of 64 and its width one of 16, so try C both ways round.
+    # A tile's height is a multiple of 64 and its width one of 8, so try C both ways round.
     for turned in (problem, problem.transpose()):
         a, b = Repack.if_unaligned(turned.a), Repack.if_unaligned(turned.b)
         if problem.is_stacked and (a.planes or b.planes):
@@ -157,8 +157,9 @@ def plans(gpu: Gpu, problem: Problem) -> Iterator[HopperPlan]:
 
 
 def _suits_groups(tile: Tile) -> bool:
-    """A team shares one group's rows. Three warpgroups lack the registers for several widths."""
-    return tile.across == 1 and tile.down <= 2 and tile.bm <= 128
+    """A team shares one group's rows. A tile narrows by 16 columns at a time, and three
+    warpgroups lack the registers for that."""
+    return tile.across == 1 and tile.down <= 2 and tile.bn % 16 == 0 and tile.bm <= 128
 
 
 def _residents(gpu: Gpu, problem: Problem, tile: Tile, cuts: int) -> range:
@@ -178,7 +179,7 @@ def tiles(problem: Problem, sizes: Mapping[int, Sequence[int]] = WIDTHS) -> Iter
         least = {
             (cdiv(problem.n, bn * across), _strips(problem, bn)): bn
             for bn in widths[::-1]
-            if bn % (8 * down) == 0
+            if bn % (8 * down) == 0 and _strips(problem, bn) >= 16
         }
         for bn in sorted(least.values()):
             tile = Tile(bm, bn, down, across)

@@ -15,7 +15,7 @@ from ..runtime.driver import Entry, Gpu, Launch, current_device, current_gpu
 from ..runtime.workspace import with_workspace
 from .costs import FITTED, Costs
 from .problem import Outline, Problem, cdiv, outline, sizes
-from .schedule import Edge, Grid, work
+from .schedule import Edge, Grid, Order, banded, work
 
 Product = Callable[[cupy.ndarray, cupy.ndarray, cupy.ndarray], Replay | None]
 
@@ -100,6 +100,10 @@ class Plan(Launches):
         return Grid.of(self.gpu, self.problem, self.piece[:2], self.cluster, self.slices.count)
 
     @cached_property
+    def order(self) -> Order:
+        return banded(self.grid)
+
+    @cached_property
     def edges(self) -> tuple[Edge, Edge]:
         """Of A and of B."""
         return Edge(), Edge()
@@ -166,7 +170,7 @@ class Plan(Launches):
         problem, slices = self.problem, self.slices
         steps = (cdiv(problem.k, slices.bk), cdiv(slices.steps, self.piece[2]))
         rest = (steps, slices.count, listed, self.meets_first)
-        return work(self.gpu, problem, self.grid, self.edges, *rest)
+        return work(self.gpu, problem, self.grid, self.order, self.edges, *rest)
 
 
 Planner = Callable[[Gpu, Problem], Iterable[Launches]]

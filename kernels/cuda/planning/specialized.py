@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from math import prod
 from typing import ClassVar, NamedTuple
 
 from ..passes.repack import Repack
@@ -11,7 +12,8 @@ from .costs import Costs, slowest
 from .panel import BK, Panel
 from .plan import Plan, spell
 from .problem import CACHE_LINE, Problem, cdiv
-from .traffic import Traffic
+from .seating import seated
+from .traffic import SECTOR, Traffic
 
 ARCH = "sm_90a"
 MOST_STAGES = 16
@@ -112,6 +114,13 @@ class SpecializedPlan(Plan):
         return cdiv(self.jobs, self.waves)
 
     @cached_property
+    def order(self) -> schedule.Order:
+        is_one_wave = self.jobs <= self.gpu.clusters[self.cluster - 1] and not self.problem.groups
+        if self.cluster > 1 and is_one_wave and self.residents == 1:
+            return seated(self.gpu, self.grid, self.jobs, self.steps)
+        return schedule.banded(self.grid)
+
+    @cached_property
     def steps(self) -> int:
         return cdiv(self.slices.steps, self.parts)
 
@@ -158,7 +167,9 @@ class SpecializedPlan(Plan):
     def traffic(self) -> Traffic:
         a, b = self.panels
         waste, streams = (a.spread - 1, b.spread - 1), (a.streams, b.streams)
-        return Traffic.of(self.gpu, self.problem, self.grid, waste, streams)
+        width = self.tile.bn * self.problem.itemsize
+        split = SECTOR / width if width % SECTOR and not self.problem.c.by_columns else 0
+        return Traffic.of(self.gpu, self.problem, self.grid, self.order, waste, streams, split)
 
     @property
     def microseconds(self) -> float:
@@ -180,7 +191,9 @@ class SpecializedPlan(Plan):
         if self.hides_writing:
             between = costs.next_tile + costs.rounded * tile.bm * tile.bn
             between = between + costs.third_warpgroup * (tile.bm > 128)
+        short = (tile.bm / tile.across + tile.bn / tile.down) * (-self.problem.k % BK) / BK
         cycles = costs.block * full * self.cluster + ends + (self.waves - 1) * between
+        cycles = cycles + costs.tma_short * short * self.waves * self.residents
         return (
             costs.specialized_launch
             + waves
@@ -204,11 +217,21 @@ class SpecializedPlan(Plan):
             sharers * self._loading(costs),
             costs.queued * memory_load / (self.stages - 1),
         )
-        step = (
-            step + costs.third_step * (self.tile.bm > 128) + costs.team_step * (self.tile.team - 1)
-        )
+        bm, _, down, across = self.tile
+        step = step + costs.third_step * (bm > 128) + costs.team_step * (down * across - 1)
+        step = step + costs.square_step * (down > 1 and across > 1)
         busy = self.steps * step / self.gpu.megahertz
-        return self.traffic.beside(costs, busy, clusters / self.jobs)
+        drift = self.steps / (self.steps + costs.drift_steps)
+        return self.traffic.beside(costs, busy, clusters / self.jobs, self._sharing(costs), drift)
+
+    def _sharing(self, costs: Costs) -> float:
+        factors = (
+            (costs.l2_seated if self.order.seats else costs.l2_clustered, self.cluster > 1),
+            (costs.l2_parts, self.parts > 1),
+            (costs.l2_long_team, max(self.tile.down, self.tile.across) > 2),
+            (costs.l2_waves, self.waves > 1),
+        )
+        return prod(factor for factor, applies in factors if applies)
 
     @property
     def math(self) -> float:
@@ -241,8 +264,7 @@ class SpecializedPlan(Plan):
         exchange = costs.exchange + costs.exchange_part * self.parts + costs.exchanged * sent
         return (
             costs.multicast * (tile.team > 1)
-            + costs.teammate * (tile.team - 1)
-            + self._loading(costs)
+            + costs.first_stages * self._loading(costs)
             + exchange * (self.parts > 1)
             + writing
         )
@@ -250,7 +272,7 @@ class SpecializedPlan(Plan):
     def launch(self, a: int, b: int, output: bytes, work: bytes, *more: bytes) -> Launch:
         """`a` and `b` are the addresses of what TMA reads."""
         return Launch(
-            self.entry, (self.cluster, self.clusters),
+            self.entry, (self.cluster, len(self.order.seats) or self.clusters),
             self.map_of_a(a), self.panels[1].map(b), output, work, *more,
             shared=self.shared, cluster=self.cluster,
         )  # fmt: skip

@@ -4,10 +4,10 @@ from typing import NamedTuple
 
 from ..runtime.driver import Gpu
 from .costs import Costs, slowest
-from .problem import Problem
-from .schedule import GROUP, Grid, band_height
+from .problem import CACHE_LINE, Problem
+from .schedule import GROUP, Grid, Order
 
-SECTORS = 4  # Of a cache line.
+SECTOR = 32  # Bytes: the least that L2 reads or writes.
 
 
 class Traffic(NamedTuple):
@@ -17,12 +17,12 @@ class Traffic(NamedTuple):
     streamed: float
     unasked: float  # Both of those, times the share of the multiprocessors that have no block.
     written: float
+    split: float  # Of those, in sectors that two tiles share.
     from_l2: float  # By the groups of multiprocessors: see schedule.py.
     overreach: float  # More, if all read as much as the unluckiest.
     wasted: float  # In the unused parts of cache lines, for which blocks do not share a request.
     ragged: float  # In pieces that begin within a sector.
-    requested: float
-    is_clustered: bool
+    asked_of_a: float
 
     @classmethod
     def of(
@@ -30,41 +30,52 @@ class Traffic(NamedTuple):
         gpu: Gpu,
         problem: Problem,
         grid: Grid,
+        order: Order,
         waste: tuple[float, float],
         streams: tuple[bool, bool] = (False, False),
+        split: float = 0,
     ) -> "Traffic":
-        """`waste` is a share of A's bytes, and of B's."""
+        """`waste` is a share of A's bytes, and of B's. `split` is one of C's."""
         line = problem.k * problem.itemsize / gpu.memory_rate
         rows, columns = min(grid.rows, problem.m), min(grid.columns, problem.n)
         pieces = problem.tiles(grid.rows, grid.columns)
-        spans = grid.group_spans(band_height(grid))
-        reads = [down * rows + across * columns for down, across in spans]
+        reads = [down * rows + across * columns for down, across in order.spans]
         mean, groups = sum(reads) / len(reads), pieces / grid.running * gpu.multiprocessors / GROUP
         whole = (problem.a.count * problem.m * line, problem.b.count * problem.n * line)
         streamed = streams[0] * whole[0] + streams[1] * whole[1]
+        written = problem.batches * problem.m * problem.n * problem.itemsize / gpu.memory_rate
         ragged = [
-            side.straddling(problem.itemsize) > 1 - 1 / SECTORS for side in (problem.a, problem.b)
+            side.straddling(problem.itemsize) > 1 - SECTOR / CACHE_LINE
+            for side in (problem.a, problem.b)
         ]
         return cls(
             sum(whole) - streamed,
             streamed,
             sum(whole) * (1 - grid.running * grid.blocks / gpu.multiprocessors),
-            problem.batches * problem.m * problem.n * problem.itemsize / gpu.memory_rate,
+            written,
+            written * split,
             groups * mean * line,
             groups * (max(reads) - mean) * line,
             pieces * (rows * waste[0] + columns * waste[1]) * line,
             pieces * (rows * ragged[0] + columns * ragged[1]) * line,
-            pieces * (rows + columns) * line,
-            grid.blocks > 1,
+            pieces * rows * line,
         )
 
-    def beside(self, costs: Costs, busy: float, share: float = 1) -> float:
-        """The time of a `share` of it, while the multiprocessors are `busy` for so long."""
+    def beside(
+        self, costs: Costs, busy: float, share: float = 1, sharing: float = 1, drift: float = 0
+    ) -> float:
+        """The time of a `share` of it, while the multiprocessors are `busy` for so long.
+
+        `sharing` is a factor for what the groups read. Over a long k blocks `drift` apart, from 0
+        to 1, and fewer of their requests meet.
+        """
         reading = costs.read * self.read + costs.stream * self.streamed + costs.idle * self.unasked
-        memory = reading + costs.write * self.written
-        shared = costs.l2 * self.from_l2 + costs.l2_overreach * self.overreach
-        unshared = costs.l2_waste * self.wasted + costs.l2_ragged * self.ragged
-        shared = shared * (costs.l2_clustered if self.is_clustered else 1)
-        l2 = shared * (costs.l2_streamed if self.streamed else 1) + unshared
-        limit = slowest(costs.l2_overlap, costs.slowest(busy, share * memory), share * l2)
-        return limit + share * costs.request * self.requested
+        memory = reading + costs.write * self.written + costs.split_write * self.split
+        l2 = (
+            sharing * (costs.l2 * self.from_l2 + costs.l2_overreach * self.overreach)
+            + drift * (costs.l2_drift * self.from_l2 + costs.l2_drift_of_a * self.asked_of_a)
+            + costs.l2_fill * (self.read + self.streamed)
+            + costs.l2_waste * self.wasted
+            + costs.l2_ragged * self.ragged
+        )
+        return slowest(costs.l2_overlap, costs.slowest(busy, share * memory), share * l2)

@@ -4,8 +4,9 @@ from struct import Struct
 
 INT, POINTER = Struct("i").pack, Struct("P").pack
 
-DIVISOR = Struct("3I")  # tiles/schedule.cuh
-WORK = Struct("6i2I" + 4 * f"{DIVISOR.size}s" + "4iP???5x")
+SEATS = 133  # tiles/schedule.cuh
+DIVISOR = Struct("3I")
+WORK = Struct("6i2I" + 4 * f"{DIVISOR.size}s" + f"4iP???{SEATS}s")
 MATRIX = Struct("Pqqqiii4x")  # tiles/operands.cuh
 VECTORS = Struct("PPii")  # tiles/epilogue.cuh
 OUTPUT = Struct(f"Pqi??2xq{VECTORS.size}s")

@@ -8,7 +8,8 @@
 template <class S>
 struct Exchange {
   static constexpr int PARTS = S::PARTS;
-  static constexpr int SHARE = 16 * cdiv(S::BN, 16 * PARTS), OWNERS = cdiv(S::BN, SHARE);
+  static constexpr int SHARE = PARTS > 1 ? 16 * cdiv(S::BN, 16 * PARTS) : S::BN;
+  static constexpr int OWNERS = cdiv(S::BN, SHARE);
   // An inbox has a slot for each sender, and in it a row of 16 bytes a thread for every 8 columns.
   static constexpr int ROW_BYTES = 128 * S::WARPGROUPS * 16, SLOT_BYTES = SHARE / 8 * ROW_BYTES;
 

@@ -23,7 +23,7 @@ struct SecondTry {
     const unsigned again = __shfl_sync(~0u, all ? ~0u : rejected, 0);
     if (!again) return;
 #pragma unroll 1
-    for (unsigned index = blockIdx.y, turn = 0; index < work.count; index += gridDim.y, ++turn) {
+    for (unsigned index = work.first(), turn = 0; index < work.count; index += gridDim.y, ++turn) {
       if (!(again >> turn % 32 & 1)) continue;
       Tile tile = S::tile(work, index);
       tile.n = min(work.n, tile.column + S::BN);

@@ -135,7 +135,7 @@ template <class S, class A>
 __device__ void produce(Ring<S> ring, const A& a, const TensorMap& b, const Work& work,
                         Tile tile, int head) {
   ring.slot = head;
-  for (unsigned index = blockIdx.y;; tile = S::tile(work, index), head = 0) {
+  for (unsigned index = work.first();; tile = S::tile(work, index), head = 0) {
     fetch_steps<false>(ring, a, b, work, tile, head, tile.steps);
     if ((index += gridDim.y) >= work.size()) break;
   }
@@ -144,6 +144,13 @@ __device__ void produce(Ring<S> ring, const A& a, const TensorMap& b, const Work
 #pragma unroll 1
     for (int i = 0; i < S::STAGES; ++i, ring.advance()) ring.await_empty();
   }
+}
+
+// A block with nothing to do stays until all have started, or another would take its place.
+__device__ inline void keep_seat() {
+  constexpr unsigned CYCLES = 2000;
+  await_previous_kernel();
+  for (const unsigned start = clock(); unsigned(clock()) - start < CYCLES;) {}
 }
 
 // Gives each warp its role. The consumers run `consume(ring, warpgroup, first_tile)`. The producer
@@ -161,10 +168,12 @@ __device__ void specialize(const A& a, const TensorMap& b, const Work& work, Wan
   if constexpr (GROUPED) {
     await_previous_kernel();
     if (blockIdx.y >= work.size()) return;
+  } else if (work.first() >= work.count) {
+    return keep_seat();
   }
   ring.initialize(warp);
   if constexpr (S::TEAM > 1) cluster_arrive();
-  const Tile tile = S::tile(work, blockIdx.y);
+  const Tile tile = S::tile(work, work.first());
   const int head = S::TEAM > 1 && work.team_meets_first ? 0 : min(S::HEAD, tile.steps);
   await_previous_kernel(tile.row | tile.column);
   const bool fetches = producer && wanted();

@@ -14,7 +14,7 @@ struct Writer {
   const int warpgroup;
   const int warp = threadIdx.x / 32 % 4, lane = threadIdx.x % 32;
   Finisher<T, COLUMNS> finisher;
-  unsigned pairs[COLUMNS / 4];
+  unsigned pairs[cdiv(COLUMNS, 16) * 4];  // They are stored 16 columns at a time.
   int row = -1, column, of_c;    // Of the sums that it holds, if any.
   int top, bottom, left, right;  // Of those that are to be written.
 
