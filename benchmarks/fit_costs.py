@@ -5,7 +5,7 @@
 time_plans.py and time_operations.py measure those. This needs the `dev` extra, and no GPU. Every
 fourth problem is held out, to show how the choice does on shapes that it was not fitted to: first
 with the costs in kernels/cuda/planning/costs.py, and then with a new fit that starts from them.
-With --write, the new ones replace them.
+The first report comes within a minute or two, and the fit takes about five more.
 """
 
 import argparse
@@ -28,7 +28,7 @@ Timed = dict[time_plans.Case | time_operations.Case, dict[Launches, float]]
 
 SCRIPTS = (time_plans, time_operations)
 STEP = 1e-6  # Of a cost's logarithm, for the derivatives.
-MOST_TRIES = 150
+MOST_TRIES = 100
 SMALL = 0.02  # A larger error counts by its size and not its square, so a few do not rule the fit.
 LEVEL = 0.25  # How much an error counts that all plans of a problem share. It misleads no choice.
 CHOICE = 3  # How much it counts that a slow plan comes first, or nearly first:
@@ -98,8 +98,10 @@ def report(title: str, parts: dict[str, Timed], fitted: Costs) -> None:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("--write", action="store_true")
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
+    parser.add_argument("--write", action="store_true", help="put the new costs into costs.py")
     arguments = parser.parse_args()
 
     parts: dict[str, Timed] = {}

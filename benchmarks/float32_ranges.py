@@ -12,7 +12,7 @@ from functools import partial
 import cupy
 import numpy as np
 from card import first_gpu
-from pytest_gpumm.kernels.cuda import auto, cublaslt
+from pytest_gpumm.kernels.cuda import auto
 from pytest_gpumm.kernels.cuda.vendor.rotation import Rotation
 
 SIDE, ROUNDS = 2048, 5
@@ -39,6 +39,8 @@ def call(matmul: Callable[..., None], addresses: tuple[int, ...]) -> None:
 
 def main() -> int:
     print(first_gpu().model)
+    from pytest_gpumm.kernels.cuda import cublaslt  # It cannot be imported without its library.
+
     rotation = Rotation([(np.dtype(np.float32), 4 * SIDE**2)] * 3)
     calls = [partial(call, kernel.matmul) for kernel in (auto, cublaslt)]
     for first in calls:  # They compile and choose.

@@ -11,8 +11,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from pytest_gpumm.kernels.cuda import (
+    _dot_products,
     auto,
-    dot_products,
     hopper,
     split_k,
     split_precision,
@@ -263,6 +263,14 @@ def test_three_products_on_hopper_serve_every_shape_that_their_header_allows(sha
     assert plan.a.target.vector_bytes == 16 and plan.a.planes == 0
 
 
+@pytest.mark.parametrize(
+    ("m", "k", "layout", "serve"),
+    [(4, 64, "nt", True), (5, 64, "nt", False), (1, 66, "nt", False), (1, 64, "nn", False)],
+)
+def test_dot_products_need_few_rows_and_whole_vectors_along_k(m, k, layout, serve):
+    assert any(_dot_products.plans(H100, problem(m, 99, k, "float32", layout))) == serve
+
+
 def test_three_products_on_hopper_say_why_they_refuse_two_unaligned_operands():
     with pytest.raises(ValueError, match="must start at multiples of 16 bytes"):
         choose(three_products_hopper.plans_or_refusal, H100, problem(9, 9, 9, "float32"))
@@ -457,7 +465,7 @@ def test_clusters_take_the_piece_of_their_seat_and_idle_ones_none(sm_90, kernel,
 )
 def test_dot_products_are_right_however_the_warps_share_them(nvidia, shape, dtype):
     a, b = normal(shape, dtype)
-    plans = plans_for(dot_products, a, b, "nt")
+    plans = plans_for(_dot_products, a, b, "nt")
     assert plans
     for plan in plans:
         assert_right(product(plan, a, b, "nt"), a, b)

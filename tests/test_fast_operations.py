@@ -6,8 +6,8 @@ import cupy
 import numpy as np
 import pytest
 from pytest_gpumm.kernels.cuda import (
+    _dot_products,
     auto,
-    dot_products,
     int4_packed,
     scaled,
     split_precision,
@@ -37,7 +37,7 @@ def kinds(plans):
     def kind(plan):
         if isinstance(plan, int4_packed.InRegisters | nibbles.Unpacked):
             return getattr(plan, "tile", None)
-        if isinstance(plan, dot_products.DotProducts):
+        if isinstance(plan, _dot_products.DotProducts):
             return plan.entry.source
         tile, cut = plan.tile, (getattr(plan, "parts", 1) > 1, plan.slices.count > 1)
         kernel = plan.entry.name.partition("<")[0], getattr(tile, "threads", 0)

@@ -3,9 +3,9 @@
 Each kernel estimates its time for each of its tiles from the shape, the alignment and the number
 of multiprocessors. On sm_90 float32 uses the tensor cores too: large products go to
 split_precision, and thin ones to three_products_hopper, or to three_products if TMA cannot read
-their weights. Large 16-bit ones go to hopper. The smallest and thinnest go to dot_products, split_k
-and tensor_core, as everything does on other GPUs. The choice depends on no value in the operands
-and on no timing, so every run gives the same bits.
+their weights. Large 16-bit ones go to hopper. The smallest and thinnest go to _dot_products,
+split_k and tensor_core, as everything does on other GPUs. The choice depends on no value in the
+operands and on no timing, so every run gives the same bits.
 
 Layers, batches and groups use the same kernels, with an epilogue or another scheduler compiled in.
 fp8 goes to scaled, and 4-bit weights to int4_packed or int4_hopper. Where neither serves, they are
@@ -26,7 +26,7 @@ from cupy import ndarray as Array
 from pytest_gpumm.backends.base import Replay
 
 from . import (
-    dot_products,
+    _dot_products,
     hopper,
     int4_hopper,
     int4_packed,
@@ -50,7 +50,7 @@ _BIAS, _RELU, _GELU = (partial(layer, epilogue) for epilogue in ("Bias", "Relu",
 
 
 def plans(gpu: Gpu, problem: Problem) -> Iterator[Launches]:
-    yield from dot_products.plans(gpu, problem)
+    yield from _dot_products.plans(gpu, problem)
     yield from hopper.plans(gpu, problem)
     yield from tensor_core.plans(gpu, problem)
     yield from split_precision.plans(gpu, problem)

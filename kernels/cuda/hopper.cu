@@ -89,7 +89,7 @@ many_tiles(const __grid_constant__ TensorMap a, const __grid_constant__ TensorMa
     const unsigned buffers = ring.stage(S::STAGES) + 2 * warpgroup * BOX_BYTES;
     unsigned side = 0;
     typename S::Sums sums;
-    for (unsigned index = work.first();; tile = S::tile(work, index)) {
+    for (unsigned index = S::first(work);; tile = S::tile(work, index)) {
       // All blocks write at the same time, and a burst would hold up their loads. So the boxes of
       // the last tile are some steps apart, and the warpgroups take turns.
       const int apart = max(min((tile.steps - LEAD) / writer.BOXES, FURTHEST_APART), 1);

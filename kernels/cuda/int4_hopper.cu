@@ -99,7 +99,7 @@ int4_hopper(const __grid_constant__ Slabs<T> a, const __grid_constant__ TensorMa
     Writer<T, Parts::SHARE> writer{out, work, MAPPED ? &c : nullptr, warpgroup};
     const unsigned buffers = ring.stage(S::STAGES) + writer.BOXES * warpgroup * BOX_BYTES;
     typename S::Sums sums;
-    for (unsigned index = work.first();; tile = S::tile(work, index)) {
+    for (unsigned index = S::first(work);; tile = S::tile(work, index)) {
       sum_tile(sums, ring, warpgroup, tile.steps);
       const int first = Parts::first(tile), last = min(first + Parts::SHARE, tile.column + S::BN);
       if constexpr (S::PARTS > 1) {

@@ -96,7 +96,7 @@ scaled(const __grid_constant__ TensorMap a, const __grid_constant__ TensorMap b,
     Writer<T, Parts::SHARE> writer{out, work, MAPPED ? &c : nullptr, warpgroup};
     typename S::Sums sums;
     if constexpr (BLOCKS) factors.fetch(tile, 0);
-    for (unsigned index = work.first(); index < work.size(); index += gridDim.y) {
+    for (unsigned index = S::first(work); index < work.size(); index += gridDim.y) {
       writer.expect(tile, Parts::first(tile));
       sum_tile<S, Fp8, CHUNKS, BLOCKS>(sums, ring, warpgroup, tile, factors);
       if constexpr (STAYS) {

@@ -93,7 +93,7 @@ split_precision(const __grid_constant__ TensorMap a, const __grid_constant__ Ten
     const bool tried = wanted();
     typename S::Sums sums;
     Tile done;
-    for (unsigned index = work.first(), turn = 0; tried; tile = S::tile(work, index), ++turn) {
+    for (unsigned index = S::first(work), turn = 0; tried; tile = S::tile(work, index), ++turn) {
       const auto write = [&] { if (turn > 0) store_sums(out, sums, done); };
       if (!three_products(sums, ring, warpgroup, work, tile, rows, columns, write)) {
         second_try.reject(turn);

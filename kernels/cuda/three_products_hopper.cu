@@ -75,7 +75,7 @@ three_products_hopper(const __grid_constant__ TensorMap a, const __grid_constant
   second_try.initialize();
   const auto out = given.known<BY_COLUMNS, ALIGNED>();
   const auto consume = [&](Ring<S>& ring, int, Tile tile) {
-    for (unsigned index = work.first(), turn = 0;; tile = S::tile(work, index), ++turn) {
+    for (unsigned index = S::first(work), turn = 0;; tile = S::tile(work, index), ++turn) {
       typename S::Sums sums = {};
 #pragma unroll 1
       for (int step = 0; step < tile.steps; ++step) add_step(sums, ring);

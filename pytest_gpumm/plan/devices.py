@@ -58,9 +58,10 @@ def _offer(found: Found) -> str:
 
 
 def busy_note(devices: Sequence[Device]) -> str:
-    """A BLAS whose threads wait for a core can be a hundred times slower, and steadily so."""
+    """A BLAS whose threads wait for a core can be a hundred times slower, and steadily so. It has
+    one for each core, so that begins before all cores are taken."""
     load, cores = os.getloadavg()[0], os.cpu_count() or 1
-    if load <= cores or all(device.is_gpu for device in devices):
+    if load <= cores / 2 or all(device.is_gpu for device in devices):
         return ""
     return (
         f"The CPU was busy, with a load of {load:.1f} on {cores} cores: distrust its times. "

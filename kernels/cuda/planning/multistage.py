@@ -130,7 +130,7 @@ class MultistagePlan(Plan):
 
         def wave(tiles: int) -> float:
             """The blocks of a multiprocessor share its units, but they wait at the same time."""
-            waiting = costs.latency + steps * costs.multistage_step
+            waiting = costs.latency + steps * costs.multistage_step + costs.adding * self.groups
             busy = costs.slowest(
                 cdiv(tiles, gpu.multiprocessors) * (steps * step + ends) + waiting,
                 steps * costs.multistage_queued / (tile.stages - 1),

@@ -15,7 +15,7 @@ from ..runtime.driver import Gpu
 from .problem import cdiv
 from .schedule import GROUP, Grid, Order, Run, spans
 
-GROUPS = 8
+GROUPS = 8  # Of GROUP multiprocessors, or up to two more.
 SMALL_GROUP = GROUP // 2  # One group offers clusters only so many multiprocessors,
 LOOSE_PAIRS = 4  # and the rest of its own as pairs, which take the first clusters of two.
 IDLE = 255  # The piece of a cluster that only keeps a place empty.
@@ -49,8 +49,12 @@ def _seats(blocks: int, count: int, launched: int) -> tuple[bytes, tuple[Run, ..
 
 
 def _half(cluster: int, blocks: int) -> int:
-    """Where it lands. The first rounds go to all groups and the later ones skip the small group,
-    whichever that is in the round. So each group is two halves with neighbouring numbers."""
+    """Which half of a group it lands in, from 0 to 15.
+
+    The early rounds visit all groups, and their g-th cluster gets half 2g. The late ones skip the
+    small group, and their g-th gets 2g + 1. Where that group stands in the round varies, so a
+    group is 2g with either 2g + 1 or 2g - 1: any two neighbouring halves may be one.
+    """
     cluster -= LOOSE_PAIRS * (blocks == 2)
     early = SMALL_GROUP // blocks * GROUPS
     if cluster < 0:

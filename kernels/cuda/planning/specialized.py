@@ -21,7 +21,7 @@ WGMMA_RATE = 2048  # Multiply-adds in a cycle of a multiprocessor.
 OTHER_SHARED_BYTES = 2048  # The barriers, padding, and what the driver keeps for each block.
 # If all blocks ask for the same lines of a thin operand, they queue at L2. In the fitted times the
 # wait for memory hides that, but not in a warm call. So among equal plans this favours a team.
-CROWD = 0.002  # Cycles for each term of k, and each block that need not ask.
+CROWD = 0.007  # Cycles for each term of k, and each block that need not ask.
 
 
 class Tile(NamedTuple):
@@ -194,6 +194,8 @@ class SpecializedPlan(Plan):
         short = (tile.bm / tile.across + tile.bn / tile.down) * (-self.problem.k % BK) / BK
         cycles = costs.block * full * self.cluster + ends + (self.waves - 1) * between
         cycles = cycles + costs.tma_short * short * self.waves * self.residents
+        if self.problem.k * self.problem.itemsize < SECTOR:
+            cycles = cycles + costs.tma_crowd * short * self.jobs * self.cluster
         return (
             costs.specialized_launch
             + waves
@@ -227,6 +229,7 @@ class SpecializedPlan(Plan):
     def _sharing(self, costs: Costs) -> float:
         factors = (
             (costs.l2_seated if self.order.seats else costs.l2_clustered, self.cluster > 1),
+            (costs.l2_uneven, self.cluster == 1 and self.clusters % schedule.GROUP > 0),
             (costs.l2_parts, self.parts > 1),
             (costs.l2_long_team, max(self.tile.down, self.tile.across) > 2),
             (costs.l2_waves, self.waves > 1),

@@ -4,7 +4,7 @@ from struct import Struct
 
 INT, POINTER = Struct("i").pack, Struct("P").pack
 
-SEATS = 133  # tiles/schedule.cuh
+SEATS = 77  # tiles/schedule.cuh
 DIVISOR = Struct("3I")
 WORK = Struct("6i2I" + 4 * f"{DIVISOR.size}s" + f"4iP???{SEATS}s")
 MATRIX = Struct("Pqqqiii4x")  # tiles/operands.cuh

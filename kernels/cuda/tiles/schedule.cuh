@@ -46,7 +46,7 @@ struct TileList {
 
 // The first clusters of a launch start with the tile that their seat names, if any: see
 // planning/seating.py.
-constexpr unsigned SEATS = 133;
+constexpr unsigned SEATS = 77;
 
 // Tiles are numbered down the columns of one band of rows after another. So blocks that run
 // side by side cover a near square of C, and share what they read.
@@ -63,11 +63,6 @@ struct Work {
   unsigned char seats[SEATS];
 
   __device__ unsigned size() const { return GROUPED ? list->count : count; }
-
-  // The tile that a cluster starts with, in a grid that has the clusters along y.
-  __device__ unsigned first() const {
-    return !GROUPED && blockIdx.y < SEATS ? seats[blockIdx.y] : blockIdx.y;
-  }
 
   // If the blocks of a cluster share out k, there is one slice, and each names its `part`.
   __device__ Tile tile(unsigned index, int part = 0) const {

@@ -23,9 +23,9 @@ struct SecondTry {
     const unsigned again = __shfl_sync(~0u, all ? ~0u : rejected, 0);
     if (!again) return;
 #pragma unroll 1
-    for (unsigned index = work.first(), turn = 0; index < work.count; index += gridDim.y, ++turn) {
+    for (unsigned i = S::first(work), turn = 0; i < work.count; i += gridDim.y, ++turn) {
       if (!(again >> turn % 32 & 1)) continue;
-      Tile tile = S::tile(work, index);
+      Tile tile = S::tile(work, i);
       tile.n = min(work.n, tile.column + S::BN);
       multiply(tile);
     }

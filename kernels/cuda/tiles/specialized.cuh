@@ -31,6 +31,12 @@ struct Pipeline : Tiling {
   }
   __device__ static unsigned in_my_column() { return ((1 << DOWN) - 1) << (leader() + DOWN * x()); }
 
+  // The number of its first tile. Lone blocks have no seats, and are spared the wait to read one.
+  static constexpr bool SEATED = TEAM * PARTS > 1 && !GROUPED;
+  __device__ static unsigned first(const Work& work) {
+    return SEATED && blockIdx.y < SEATS ? work.seats[blockIdx.y] : blockIdx.y;
+  }
+
   __device__ static Tile tile(const Work& work, unsigned index) {
     Tile tile = work.tile(index, part());
     tile.top = tile.row + y() * Tiling::BM, tile.left = tile.column + x() * Tiling::BN;
@@ -135,7 +141,7 @@ template <class S, class A>
 __device__ void produce(Ring<S> ring, const A& a, const TensorMap& b, const Work& work,
                         Tile tile, int head) {
   ring.slot = head;
-  for (unsigned index = work.first();; tile = S::tile(work, index), head = 0) {
+  for (unsigned index = S::first(work);; tile = S::tile(work, index), head = 0) {
     fetch_steps<false>(ring, a, b, work, tile, head, tile.steps);
     if ((index += gridDim.y) >= work.size()) break;
   }
@@ -147,8 +153,10 @@ __device__ void produce(Ring<S> ring, const A& a, const TensorMap& b, const Work
 }
 
 // A block with nothing to do stays until all have started, or another would take its place.
-__device__ inline void keep_seat() {
+template <class S>
+__device__ void keep_seat() {
   constexpr unsigned CYCLES = 2000;
+  if constexpr (S::TEAM > 1) cluster_wait();
   await_previous_kernel();
   for (const unsigned start = clock(); unsigned(clock()) - start < CYCLES;) {}
 }
@@ -168,13 +176,12 @@ __device__ void specialize(const A& a, const TensorMap& b, const Work& work, Wan
   if constexpr (GROUPED) {
     await_previous_kernel();
     if (blockIdx.y >= work.size()) return;
-  } else if (work.first() >= work.count) {
-    return keep_seat();
   }
   ring.initialize(warp);
   if constexpr (S::TEAM > 1) cluster_arrive();
-  const Tile tile = S::tile(work, work.first());
+  const Tile tile = S::tile(work, S::first(work));
   const int head = S::TEAM > 1 && work.team_meets_first ? 0 : min(S::HEAD, tile.steps);
+  if (S::SEATED && S::first(work) >= work.count) return keep_seat<S>();
   await_previous_kernel(tile.row | tile.column);
   const bool fetches = producer && wanted();
   if (fetches && elected()) {

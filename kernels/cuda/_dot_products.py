@@ -2,33 +2,28 @@
 
 No weight is used often enough to be worth a stop in shared memory. So a thread asks for many at
 once, straight into its registers, and a few warps share k. The arithmetic is plain float32, on any
-GPU. The lines of both operands must run along k and start at multiples of 16 bytes.
+GPU. The lines of both operands must run along k, and begin and end at multiples of 16 bytes.
 
-Limited by reading the weights.
+Limited by reading the weights. It serves too few shapes to be a kernel of its own, which the
+underscore prevents: `cuda/auto` chooses it.
 """
-
-# gpumm: dtype = float32, float16, bfloat16
-# gpumm: layout = nt
-# gpumm: requires = m <= 4 and k % 8 == 0
 
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
-import cupy
-
 from .planning.costs import Costs
-from .planning.plan import Launches, multiply, spell
+from .planning.plan import Launches, spell
 from .planning.problem import ALIGNMENT, Problem, cdiv
 from .planning.schedule import streaming
 from .runtime.driver import Entry, Gpu, Launch
 
-SOURCE = Path(__file__).with_name("dot_products.cu")
+SOURCE = Path(__file__).with_name("_dot_products.cu")
 MOST_ROWS = 4
 BLOCK_WARPS = 8
-LOADS = 4  # As in dot_products.cu.
-RESIDENTS = {1: 5, 2: 3, 4: 3}  # The blocks that a multiprocessor has registers for, by rows.
+LOADS = 4  # As in _dot_products.cu.
+RESIDENTS = {1: 5, 2: 3, 4: 3}  # By rows: about so many blocks have registers on a multiprocessor.
 
 
 @dataclass(frozen=True, eq=False)
@@ -88,7 +83,3 @@ def plans(gpu: Gpu, problem: Problem) -> Iterator[DotProducts]:
     if along_k and tall.n <= MOST_ROWS and not problem.is_stacked:
         for lines in (1, 2) if tall.n == 1 else (2, 4):
             yield from (DotProducts(gpu, tall, lines, warps) for warps in (1, 2, 4, 8))
-
-
-def matmul(a: cupy.ndarray, b: cupy.ndarray, out: cupy.ndarray) -> None:
-    multiply(plans, a, b, out)

@@ -1,11 +1,12 @@
-// Each line of `a` times the few lines of `b`, straight from memory. See dot_products.py.
+// Each line of `a`, the weights, times the few lines of `b`. See _dot_products.py for the idea.
 #include "ptx/common.cuh"
 #include "tiles/operands.cuh"
 
 constexpr int THREADS = 256;
 constexpr int LOADS = 4;  // Of `a`, that a thread has in flight.
 
-// 16 bytes that nobody else on the multiprocessor wants, or zeros if they are not `present`.
+// 16 bytes that nobody else on the multiprocessor wants, or zeros if they are not `present`. What
+// STREAMS is too large to stay in L2, and leaves it first.
 template <bool STREAMS>
 __device__ uint4 load_once(const void* source, bool present) {
   if (!present) return {};
@@ -13,8 +14,8 @@ __device__ uint4 load_once(const void* source, bool present) {
                  : __ldcg(static_cast<const uint4*>(source));
 }
 
-// WARPS warps share k for LINES lines of `a`. `b` has at most THIN lines. Unless it is told that
-// three blocks will do, the assembler saves registers by waiting for one load before the next.
+// WARPS warps share k for LINES lines of `a`. `b` has at most THIN lines. Without the 3 in the launch
+// bounds, ptxas saves registers by waiting for one load before it asks for the next.
 template <class T, int THIN, int LINES, int WARPS, bool STREAMS>
 __global__ void __launch_bounds__(THREADS, 3)
 dot_products(Matrix<T> a, Matrix<T> b, Output<T> out) {
