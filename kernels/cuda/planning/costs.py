@@ -51,7 +51,7 @@ class Costs(NamedTuple):
     tma_line: float = 1.16
     tma_padding: float = 2.83  # A line outside the matrix.
     tma_short: float = 3.62  # A line that a block fetches beyond the end of k.
-    tma_crowd: float = 0.0138  # More, and for each block, if lines are shorter than a sector.
+    tma_crowd: float = 0.6  # A request that queues for the same line of the cache.
     multicast: float = 600  # To start a team.
     exchange: float = 89.1  # To add the parts of k in a cluster,
     exchange_part: float = 201  # for each part,

@@ -21,7 +21,7 @@ WGMMA_RATE = 2048  # Multiply-adds in a cycle of a multiprocessor.
 OTHER_SHARED_BYTES = 2048  # The barriers, padding, and what the driver keeps for each block.
 # If all blocks ask for the same lines of a thin operand, they queue at L2. In the fitted times the
 # wait for memory hides that, but not in a warm call. So among equal plans this favours a team.
-CROWD = 0.007  # Cycles for each term of k, and each block that need not ask.
+CROWD = 0.005  # Cycles for each term of k, and each block that need not ask.
 
 
 class Tile(NamedTuple):
@@ -194,8 +194,11 @@ class SpecializedPlan(Plan):
         short = (tile.bm / tile.across + tile.bn / tile.down) * (-self.problem.k % BK) / BK
         cycles = costs.block * full * self.cluster + ends + (self.waves - 1) * between
         cycles = cycles + costs.tma_short * short * self.waves * self.residents
-        if self.problem.k * self.problem.itemsize < SECTOR:
-            cycles = cycles + costs.tma_crowd * short * self.jobs * self.cluster
+        # Several short lines lie in one of the cache, and each piece asks for each of them alone.
+        in_one = CACHE_LINE // (self.problem.k * self.problem.itemsize)
+        cycles = cycles + costs.tma_crowd * max(in_one - 1, 0) * max(
+            self.grid.down, self.grid.across
+        )
         return (
             costs.specialized_launch
             + waves
