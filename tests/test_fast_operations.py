@@ -53,6 +53,7 @@ def kinds(plans):
 BUILDS = [
     ("linear_gelu", (3000, 5000, 2000), "bfloat16"),
     ("linear_relu", (40, 40, 300_000), "float32"),
+    ("linear", (1, 3000, 2048), "bfloat16"),
     ("batched", (3000, 12, 12, 12), "float16"),
     ("batched", (5, 1000, 1000, 1000), "float32"),
     ("batched", (500, 100, 100, 100), "float32", "nn"),
