@@ -32,7 +32,8 @@ def products(gpu):
     """With the quickest plan of each kernel, and of each way to cut k."""
     types = ("float32", "bfloat16", "float16")
     turns = zip(product([*SETS["edges"], *MORE], types), cycle(LAYOUTS))
-    for (shape, dtype), layout in [*turns, *product(product([DECODING], types), ["nt"])]:
+    decoding = [((DECODING, dtype), "nt") for dtype in types]
+    for (shape, dtype), layout in [*turns, *decoding]:
         case, kinds = time_plans.Case(*shape, dtype, layout), {}
         for plan in case.plans(gpu):
             cut = ("parts" in plan.name, "slices" in plan.name)
@@ -70,7 +71,11 @@ SUITES = {
 def test_the_products_under_memcheck_use_every_kernel_that_auto_has():
     used = {plan.entry.source.stem for _, plans in products(H100) for plan in plans}
     case = time_plans.Case(512, 512, 512, "float32", "nt")
-    offered = (case.problem(), case._replace(m=1, dtype="float16").problem())
+    offered = (
+        case.problem(),
+        case._replace(dtype="float16").problem(),
+        case._replace(m=1).problem(),
+    )
     assert used == {plan.entry.source.stem for p in offered for plan in auto.plans(H100, p)}
 
 

@@ -14,8 +14,8 @@ __device__ uint4 load_once(const void* source, bool present) {
                  : __ldcg(static_cast<const uint4*>(source));
 }
 
-// WARPS warps share k for LINES lines of `a`. `b` has at most THIN lines. Without the 3 in the launch
-// bounds, ptxas saves registers by waiting for one load before it asks for the next.
+// WARPS warps share k for LINES lines of `a`. `b` has at most THIN lines. Without the 3 in the
+// launch bounds, ptxas saves registers by waiting for one load before it asks for the next.
 template <class T, int THIN, int LINES, int WARPS, bool STREAMS>
 __global__ void __launch_bounds__(THREADS, 3)
 dot_products(Matrix<T> a, Matrix<T> b, Output<T> out) {

@@ -77,7 +77,7 @@ class DotProducts(Launches):
 
 
 def plans(gpu: Gpu, problem: Problem) -> Iterator[DotProducts]:
-    tall = problem if problem.m >= problem.n else problem.transpose()
+    tall = problem.tall()
     terms = ALIGNMENT // problem.itemsize
     along_k = all(x.k_major and x.vector(problem.itemsize) == terms for x in (tall.a, tall.b))
     if along_k and tall.n <= MOST_ROWS and not problem.is_stacked:

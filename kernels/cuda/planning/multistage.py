@@ -36,7 +36,7 @@ class MultistagePlan(Plan):
 
     @classmethod
     def over(cls, gpu: Gpu, problem: Problem, tiles: Iterable[Tile]) -> Iterator[Self]:
-        tall = problem if problem.m >= problem.n else problem.transpose()
+        tall = problem.tall()
         for tile in tiles:
             room = gpu.shared_bytes // tile.stage_bytes(problem.itemsize)
             if room < 2 or tile.bn * problem.itemsize < ALIGNMENT:

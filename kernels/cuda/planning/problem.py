@@ -144,6 +144,10 @@ class Problem(NamedTuple):
         swapped = self._replace(m=self.n, n=self.m, a=self.b, b=self.a, c=c)
         return swapped._replace(transposed=not self.transposed)
 
+    def tall(self) -> "Problem":
+        """The way round in which `a` has at least as many rows as `b`."""
+        return self if self.m >= self.n else self.transpose()
+
     @property
     def is_stacked(self) -> bool:
         return self.batches > 1 or self.groups > 0

@@ -45,7 +45,7 @@ struct TileList {
 };
 
 // The first clusters of a launch start with the tile that their seat names, if any: see
-// planning/seating.py.
+// planning/seating.py. At most 72 clusters have a GPU to themselves, and 5 more pad `Work`.
 constexpr unsigned SEATS = 77;
 
 // Tiles are numbered down the columns of one band of rows after another. So blocks that run
