@@ -143,12 +143,9 @@ def test_without_their_scripts_asvs_pages_say_so_and_lead_back(story, browser):
         assert KERNEL in page.locator(".series:visible").inner_text()
 
 
-def test_old_links_reach_asvs_pages_which_name_the_slow_commit(story):
+def test_old_link_reaches_asvs_graph_of_the_slowdown(story):
     (name,) = (name for _, name, _ in graphs(story.site) if "img" in name)
-    with asv_site(story.site, "#/regressions") as page:
-        rows = page.locator("#regressions-body tr:visible", has_text=name)
-        rows.filter(has_text=story.commits[5]).first.wait_for()  # Noise can add a step from it.
-        page.goto(page.url.partition("asv.html")[0] + f"index.html#{name}")
+    with asv_site(story.site, f"index.html#{name}") as page:
         page.wait_for_url("**/asv.html#*")
         page.wait_for_load_state()
         times = plotted_lines(page)[0]

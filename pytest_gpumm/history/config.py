@@ -12,6 +12,7 @@ from .series import ENVIRONMENT
 
 INDEX_PLUGIN = ".pytest_gpumm.history.asv_index"
 RUN_PLUGIN = ".pytest_gpumm.history.asv_run"
+STEPS_PLUGIN = ".pytest_gpumm.history.asv_steps"
 COMMIT_VARIABLE = "GPUMM_ASV_COMMIT"  # The commit that `asv run` is measuring.
 RESULTS_VARIABLE = "GPUMM_ASV_RESULTS"  # Names a folder to record in, whatever the configuration.
 RUN_VARIABLE = "GPUMM_RUN"  # The file in which the nightly script wants the finished run.

@@ -21,7 +21,7 @@ def publish(project: Path, results: Path, site: Path, commit_url: str) -> None:
         settings |= {
             "repo": str(toplevel(project)),
             "branches": ["HEAD"],  # CI often checks out a commit, and has no local branches.
-            "plugins": [],
+            "plugins": [config.STEPS_PLUGIN],
             "results_dir": str(results),
             "html_dir": str(built),
         }

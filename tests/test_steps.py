@@ -1,0 +1,85 @@
+"""Which commit the history blames when there is no gate. The times are given; ASV is real."""
+
+import json
+
+import numpy as np
+import pytest
+from browsing import asv_site
+from sample_runs import case, run_of
+from scratch_repository import Repository
+
+from pytest_gpumm.history.asv_steps import rises
+from pytest_gpumm.history.record import record
+from pytest_gpumm.report.labels import about, about_total
+
+# Microseconds by commit. ASV alone finds a step in none of them. None is a wrong result.
+STEADY = [100, 101.5, 99, 100.5, 98.5, 101, 99.5, 101.5, 98.5, 100, 101, 99]
+TIMES = {
+    "forty_times": [None] * 4 + [18.72, 17.96, 29.46, 31.34, 707.2, 1153.2, 1299.9, 1232.3],
+    "last_commit": [*STEADY[:-1], 108],
+    "under_five_percent": [100, 100.5] * 5 + [101.5, 102],
+    "passing_spike": [*STEADY[:8], 108, *STEADY[9:]],
+    "steady": STEADY,
+}
+
+
+@pytest.fixture
+def history(tmp_path):
+    repository = Repository(tmp_path / "project")
+    repository.commits = []
+    for times in zip(*TIMES.values(), strict=True):
+        repository.commits.append(repository.commit({f"{name}.cu": "" for name in TIMES})[:8])
+        records = [
+            case(f"{name}.cu", time=time and time * 1e-6, message="" if time else "wrong result: x")
+            for name, time in zip(TIMES, times, strict=True)
+        ]
+        record(run_of(*records), repository.path, about, about_total)
+    return repository
+
+
+def test_both_pages_name_the_commit_of_a_slowdown_that_asv_takes_for_noise(history):
+    history.run("pytest_gpumm.history", "--site=site")
+    blamed = {"forty_times": history.commits[8], "last_commit": history.commits[11]}
+    with asv_site(history.path / "site", "#/regressions") as page:
+        rows = page.locator("#regressions-body tr:visible", has_text="track_")
+        for name, commit in blamed.items():
+            assert commit in rows.filter(has_text=name).inner_text()
+        assert rows.count() == len(blamed)
+        page.click("text=All nights")
+        assert page.inner_text("h1") == "The last run was red"
+        for name, commit in blamed.items():
+            assert f"..{commit}" in page.locator(".failure", has_text=name).inner_text()
+
+
+def test_asvs_settings_accept_those_slowdowns(history):
+    path = history.path / "asv.conf.json"
+    accepted = {
+        "regressions_thresholds": {".*last_commit": 0.1},
+        "regressions_first_commits": {".*forty_times": history.commits[8]},
+    }
+    path.write_text(json.dumps(json.loads(path.read_text()) | accepted))
+    history.run("pytest_gpumm.history", "--site=site")
+    assert "The last run was green" in (history.path / "site/index.html").read_text()
+
+
+@pytest.mark.parametrize(
+    ("times", "found"),
+    [
+        ([10, 11, 10, 11, 12.2], [4]),
+        ([10, 11, 10, 11, 12], []),
+        ([10, 11, 10, 20], []),
+        ([10, 11, 10, 11, 20, 20, 11], []),
+        ([30, *[10, 11] * 5, 13], [11]),
+        ([10, 10, 10, 10, 10.1, 11], [4, 5]),
+        ([20, 21, 20, 21, 10], []),
+    ],
+)
+def test_rise_clears_the_recent_times_by_their_spread_and_lasts(times, found):
+    assert list(rises(times)) == found
+
+
+def test_noise_seldom_rises_and_ten_deviations_nearly_always_do():
+    noise = np.random.default_rng(0).lognormal(0, 0.01, (1000, 21))
+    assert sum(any(rises(list(times))) for times in noise) < 10
+    noise[:, -1] *= 1.1
+    assert sum(20 in rises(list(times)) for times in noise) > 980
