@@ -43,12 +43,13 @@ WIDTHS = {64: range(16, 257, 16), 128: range(16, 257, 16), 192: range(16, 161, 1
 class Int4Plan(hopper.HopperPlan):
     """Its `problem` is turned round, so its `a` is the weights."""
 
+    TILING = "Int4Tiling"
     takes_map_of_c = True
 
     @cached_property
     def entry(self) -> Entry:
         name = self.instance("int4_hopper", self.problem.dtype, self.stays)
-        return Entry(SOURCE, name.replace("Tiling", "Int4Tiling"), ARCH, self.problem.macros)
+        return Entry(SOURCE, name, ARCH, self.problem.macros)
 
     @cached_property
     def edges(self) -> tuple[Edge, Edge]:

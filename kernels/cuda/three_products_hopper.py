@@ -42,13 +42,14 @@ class PartsPlan(SpecializedPlan):
     """Its `a` is split in registers, and its `b` beforehand."""
 
     PLANES, ITEMSIZE = 2, 4
+    TILING = "PartsTiling"
     planes_of_a = 1
 
     @cached_property
     def entry(self) -> Entry:
         a, b = self.problem.a, self.problem.b
         name = self.instance(SOURCE.stem, "float32", b.k_major, a.vector(4), b.vector(4))
-        return Entry(SOURCE, name.replace("Tiling", "PartsTiling"), ARCH, self.problem.macros)
+        return Entry(SOURCE, name, ARCH, self.problem.macros)
 
     @property
     def entries(self) -> list[Entry]:

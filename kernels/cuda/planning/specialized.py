@@ -51,6 +51,7 @@ class Tile(NamedTuple):
 class SpecializedPlan(Plan):
     PLANES: ClassVar[int]  # The numbers that a stage has for each element.
     ITEMSIZE: ClassVar[int] = 2  # Of those numbers.
+    TILING: ClassVar[str] = "Tiling"  # The template that lays out a stage.
     tile: Tile
     a: Repack
     b: Repack
@@ -59,7 +60,7 @@ class SpecializedPlan(Plan):
 
     def instance(self, kernel: str, element: str, *more: object) -> str:
         tile, majors = self.tile, (self.a.target.k_major, self.b.target.k_major)
-        tiling = spell("Tiling", element, tile.bm, tile.bn, *majors, self.PLANES)
+        tiling = spell(self.TILING, element, tile.bm, tile.bn, *majors, self.PLANES)
         pipeline = spell("Pipeline", tiling, self.stages, tile.down, tile.across, self.parts)
         c = self.slices.partial if self.slices.count > 1 else self.problem.c
         return spell(kernel, pipeline, c.by_columns, c.aligned, *more)
