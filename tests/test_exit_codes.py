@@ -98,3 +98,12 @@ def test_pages_name_the_commit_and_an_uncommitted_test_makes_it_dirty(pages, tmp
     assert f'href="https://github.com/team/kernels/commit/{commit}"' in page
     assert "dirty" in page and "secret" not in page
     assert f"{commit[:8]}</code> with uncommitted changes" in summary
+
+
+@pytest.mark.parametrize("more", [[], ["-n2"], ["-rA"]])
+def test_last_line_is_red_if_a_kernel_ran_nowhere(bench, more):
+    kernels = ("--gpu-kernel=cpu/numpy", "--gpu-kernel=cuda/naive")
+    run = bench(*OPTIONS, *kernels, "--color=yes", *more)
+    last = run.out.splitlines()[-1]
+    assert run.ret == 5 and run.out.count("ran nowhere") == 1
+    assert last.startswith("\x1b[31m") and "1 passed" in last and "1 error" in last

@@ -201,6 +201,8 @@ def test_a_busy_cpu_is_pointed_out(bench, write):
     for load, is_busy in ((0, False), (9999, True)):
         write("conftest.py", f"import os\nos.getloadavg = lambda: [{load}] * 3\n")
         assert ("The CPU was busy" in bench(*CPU).out) == is_busy
+    for untimed in ("--benchmark-disable", "-knothing"):
+        assert "The CPU was busy" not in bench(*CPU, untimed).out
 
 
 def test_fixtures_follow_the_options_and_can_be_overridden(bench, write):

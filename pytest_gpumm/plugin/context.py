@@ -45,6 +45,7 @@ class Context:
     moves: Moves
     earlier: list[Earlier]  # What the gate must account for.
     workloads: Sequence[Workload] = ()
+    busy_note: str = ""  # On the CPU's load before the run.
     collected: Collected = field(default_factory=Collected)
     cases: dict[pytest.Item, Case] = field(default_factory=dict)  # Those known before they run.
 

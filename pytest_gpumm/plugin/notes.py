@@ -23,6 +23,8 @@ def header(context: Context) -> Iterator[str]:
 
 def closing(context: Context, records: Sequence[Record]) -> Iterator[str]:
     yield from context.notes
+    if context.busy_note and any(record.samples for record in records):
+        yield context.busy_note
     yield from dict.fromkeys(text for kernel in context.named_kernels for text in kernel.remarks)
     yield from _launches(records)
     for baseline in context.gate.baselines:

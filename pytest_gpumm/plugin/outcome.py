@@ -78,6 +78,14 @@ class Outcome:
         for problem in self._run.problems:
             terminalreporter.write_line(f"ERROR: {problem}", red=True, bold=True)
 
+    @pytest.hookimpl(wrapper=True, tryfirst=True, specname="pytest_terminal_summary")
+    def pytest_count_problems(self, terminalreporter: Any) -> Generator[None, None, None]:
+        """Keeps pytest's last line from being green. Done any earlier, it lists them again."""
+        yield
+        for problem in self._run.problems if self._run else ():
+            report = pytest.CollectReport("gpumm", "failed", problem, [])
+            terminalreporter.stats.setdefault("error", []).append(report)
+
     def _finish(self, session: pytest.Session, settings: Settings) -> None:
         context, counted = self._context, self._counted
         records = with_speedups(list(self._records.values()))

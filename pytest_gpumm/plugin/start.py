@@ -113,14 +113,14 @@ def _prepare(config: pytest.Config, settings: Settings, workers: Workers) -> Con
     if workloads and not (settings.devices or kernels):  # A CPU would need hours for a model.
         devices = [device for device in devices if device.is_gpu] or devices
     no_gpu = "" if settings.devices else device_catalog.no_gpu_note(devices, found)
-    busy = device_catalog.busy_note(devices) if settings.timed else ""
-    notes = [*filter(None, [no_gpu, busy]), *shapes.notes]
+    busy = device_catalog.busy_note(devices)
+    notes = [*filter(None, [no_gpu]), *shapes.notes]
     large_on_host = settings.transfers and any(device.is_gpu for device in devices)
     plan = replace(plan, devices=devices, cache=settings.cache, large_on_host=large_on_host)
     named = with_layouts(named, plan, workers, notes)
     earlier = [baseline.earlier for baseline in baselines]
     gate = Gate(baselines, ref)
-    return Context(settings, plan, named, gate, found, notes, moves, earlier, workloads)
+    return Context(settings, plan, named, gate, found, notes, moves, earlier, workloads, busy)
 
 
 def _workloads(

@@ -34,6 +34,8 @@ def summary(run: Run, verbose: bool = False) -> Iterator[str]:
         vendors = f" ({_short(names)})" if names else ""
         over = f", speed-up over {base}" if base else ""
         yield f"Each cell: time, any rate, speed as a multiple of the vendor's{vendors}{over}."
+        if names:
+            yield "That multiple is from samples taken in turns, so it can differ from the times'."
     if verbose:
         yield from limits.lines(run.records)
     yield from _transfers(run.records)
