@@ -177,11 +177,13 @@ class Collector:
         self._check_vendor(items, cases)
         gated = [cases[item] for item in items if item in cases and not slot_of(item).added]
         if context.settings.asv and items:
-            from ..history.committed import check_recordable
+            from ..history.committed import check_recordable, without_built
 
             owners = {owner for case in gated for owner in (case.kernel, case.problem.operation)}
             files = {file for owner in owners for file in owner.files}
-            check_recordable(items[0].config.rootpath, files)
+            made = {file for file in files if context.settings.build or ".so" in file.suffixes}
+            root = items[0].config.rootpath
+            check_recordable(root, [*files - made, *without_built(root, made)])
         if any(benches(item) and item not in cases for item in items):
             context.collected.unchecked_overlap = True
         elif gated and not any(isinstance(i, StandIn) and not i.gap.is_local for i in items):
