@@ -91,6 +91,7 @@ class Record:
     message: str = ""  # Why it failed or was skipped.
     cause: str = ""  # The kind of that: the prefix of its error.
     is_expected: bool = False  # It failed, and its test is marked xfail.
+    is_added: bool = False  # It ran only to be compared with.
 
     @classmethod
     def of(cls, case: Case, result: Result | None = None, verdicts: Sequence[Verdict] = ()) -> Self:

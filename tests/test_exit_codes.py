@@ -2,6 +2,7 @@
 
 import html
 import re
+from xml.etree import ElementTree
 
 import pytest
 from scratch_repository import Repository
@@ -100,10 +101,12 @@ def test_pages_name_the_commit_and_an_uncommitted_test_makes_it_dirty(pages, tmp
     assert f"{commit[:8]}</code> with uncommitted changes" in summary
 
 
-@pytest.mark.parametrize("more", [[], ["-n2"], ["-rA"]])
-def test_last_line_is_red_if_a_kernel_ran_nowhere(bench, more):
+@pytest.mark.parametrize("more", [[], ["-n2"], ["-rA", "-x"]])
+def test_last_line_and_junit_file_are_red_if_a_kernel_ran_nowhere(bench, tmp_path, more):
     kernels = ("--gpu-kernel=cpu/numpy", "--gpu-kernel=cuda/naive")
-    run = bench(*OPTIONS, *kernels, "--color=yes", *more)
+    run = bench(*OPTIONS, *kernels, "--color=yes", "--junitxml=junit.xml", *more)
     last = run.out.splitlines()[-1]
     assert run.ret == 5 and run.out.count("ran nowhere") == 1
     assert last.startswith("\x1b[31m") and "1 passed" in last and "1 error" in last
+    [suite] = ElementTree.parse(tmp_path / "junit.xml").getroot()
+    assert suite.get("errors") == "1" and "cuda/naive ran nowhere" in suite.findtext("*/error")

@@ -43,7 +43,8 @@ class Outcome:
         self._mishaps.note(report, any(record.outcome == "failed" for record in records))
         for record in records:
             is_expected = record.outcome == "failed" and hasattr(report, "wasxfail")
-            self._records[record.id] = replace(record, is_expected=is_expected)
+            marked = replace(record, is_expected=is_expected, is_added=not parcel.counts)
+            self._records[record.id] = marked
             if parcel.counts:
                 self._counted.append(record)
         if parcel.record and parcel.entry:
@@ -67,6 +68,7 @@ class Outcome:
         is_refused = session.exitstatus == pytest.ExitCode.USAGE_ERROR
         if not self._config.option.collectonly and not is_refused:
             self._finish(session, settings)
+            self._tell_other_reporters()
         yield
 
     def pytest_terminal_summary(self, terminalreporter: Any) -> None:
@@ -82,8 +84,7 @@ class Outcome:
     def pytest_count_problems(self, terminalreporter: Any) -> Generator[None, None, None]:
         """Keeps pytest's last line from being green. Done any earlier, it lists them again."""
         yield
-        for problem in self._run.problems if self._run else ():
-            report = pytest.CollectReport("gpumm", "failed", problem, [])
+        for report in self._problem_reports():
             terminalreporter.stats.setdefault("error", []).append(report)
 
     def _finish(self, session: pytest.Session, settings: Settings) -> None:
@@ -126,6 +127,18 @@ class Outcome:
         self._run = pages.write(replace(run, problems=(*errors, *idle), exit_code=int(code)))
         self._written += pages.lines
         session.exitstatus = self._run.exit_code or pytest.ExitCode.OK
+
+    def _problem_reports(self) -> list[pytest.CollectReport]:
+        problems = self._run.problems if self._run else ()
+        return [pytest.CollectReport("gpumm", "failed", problem, []) for problem in problems]
+
+    def _tell_other_reporters(self) -> None:
+        """Such as that of --junitxml, whose file would otherwise show only passes."""
+        plugins = self._config.pluginmanager
+        spared = map(plugins.get_plugin, ("session", "terminalreporter", "lfplugin"))
+        tell = plugins.subset_hook_caller("pytest_collectreport", [self._mishaps, *spared])
+        for report in self._problem_reports():
+            tell(report=report)
 
     def _remarks_on(self, records: list[Record], has_ended: bool) -> Remarks:
         config, collected = self._config, self._context.collected
