@@ -1,6 +1,7 @@
 """Which commit the history blames when there is no gate. The times are given; ASV is real."""
 
 import json
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -8,7 +9,7 @@ from browsing import asv_site
 from sample_runs import case, run_of
 from scratch_repository import Repository
 
-from pytest_gpumm.history.asv_steps import rises
+from pytest_gpumm.history.asv_steps import dips, rises
 from pytest_gpumm.history.record import record
 from pytest_gpumm.report.labels import about, about_total
 
@@ -17,6 +18,7 @@ STEADY = [100, 101.5, 99, 100.5, 98.5, 101, 99.5, 101.5, 98.5, 100, 101, 99]
 TIMES = {
     "forty_times": [None] * 4 + [18.72, 17.96, 29.46, 31.34, 707.2, 1153.2, 1299.9, 1232.3],
     "last_commit": [*STEADY[:-1], 108],
+    "lost_gain": [*STEADY[:6], 75, 87.5, 88, 87, 87.5, 88],
     "under_five_percent": [100, 100.5] * 5 + [101.5, 102],
     "passing_spike": [*STEADY[:8], 108, *STEADY[9:]],
     "steady": STEADY,
@@ -39,7 +41,8 @@ def history(tmp_path):
 
 def test_both_pages_name_the_commit_of_a_slowdown_that_asv_takes_for_noise(history):
     history.run("pytest_gpumm.history", "--site=site")
-    blamed = {"forty_times": history.commits[8], "last_commit": history.commits[11]}
+    slow_from = {"forty_times": 8, "last_commit": 11, "lost_gain": 7}
+    blamed = {name: history.commits[at] for name, at in slow_from.items()}
     with asv_site(history.path / "site", "#/regressions") as page:
         rows = page.locator("#regressions-body tr:visible", has_text="track_")
         for name, commit in blamed.items():
@@ -54,12 +57,23 @@ def test_both_pages_name_the_commit_of_a_slowdown_that_asv_takes_for_noise(histo
 def test_asvs_settings_accept_those_slowdowns(history):
     path = history.path / "asv.conf.json"
     accepted = {
-        "regressions_thresholds": {".*last_commit": 0.1},
-        "regressions_first_commits": {".*forty_times": history.commits[8]},
+        "regressions_thresholds": {"matmul.last_commit.cu": 0.1},
+        "regressions_first_commits": {".*forty_times": history.commits[8], ".*lost_gain": None},
     }
     path.write_text(json.dumps(json.loads(path.read_text()) | accepted))
     history.run("pytest_gpumm.history", "--site=site")
     assert "The last run was green" in (history.path / "site/index.html").read_text()
+
+
+@pytest.mark.parametrize(("is_added", "colour"), [(True, "green"), (False, "red")])
+def test_vendor_is_judged_unless_it_was_added_for_comparison(tmp_path, is_added, colour):
+    repository = Repository(tmp_path / "project")
+    for time in [2e-6] * 4 + [3e-6] * 2:
+        repository.commit()
+        vendor = replace(case("cuda/cublas", time=time), is_added=is_added)
+        record(run_of(case(), vendor), repository.path, about, about_total)
+    repository.run("pytest_gpumm.history", "--site=site")
+    assert f"The last run was {colour}" in (repository.path / "site/index.html").read_text()
 
 
 @pytest.mark.parametrize(
@@ -75,11 +89,31 @@ def test_asvs_settings_accept_those_slowdowns(history):
     ],
 )
 def test_rise_clears_the_recent_times_by_their_spread_and_lasts(times, found):
-    assert list(rises(times)) == found
+    assert rises(times) == found
+
+
+@pytest.mark.parametrize(
+    ("after", "found"),
+    [
+        ([75, 88], [(4, 5)]),
+        ([75, 76, 75, 100], [(4, 7)]),
+        ([95, 100], []),
+        ([75, 77], []),
+        ([75, 88, 75], []),
+        ([75], []),
+    ],
+)
+def test_dip_is_far_below_both_of_its_sides(after, found):
+    assert dips([100, 102, 100, 102, *after]) == found
+
+
+def test_values_that_are_no_times_have_no_steps():
+    values = [0, 0, 0, 0, 5, -1, 5]
+    assert rises(values) == dips(values) == rises([]) == dips([]) == []
 
 
 def test_noise_seldom_rises_and_ten_deviations_nearly_always_do():
     noise = np.random.default_rng(0).lognormal(0, 0.01, (1000, 21))
-    assert sum(any(rises(list(times))) for times in noise) < 10
+    assert sum(bool(rises(list(times)) or dips(list(times))) for times in noise) < 10
     noise[:, -1] *= 1.1
     assert sum(20 in rises(list(times)) for times in noise) > 980

@@ -126,6 +126,23 @@ def test_a_library_must_be_built_on_both_sides(project):
     assert run.ret == 4 and "uncommitted changes to k.c" in run.out
 
 
+@pytest.mark.parametrize("kernel", ["build/libk.so:gemm", "build/k.c"])
+def test_a_built_kernel_is_recorded_only_while_its_sources_are_committed(project, kernel):
+    project.commit({"k.c": QUICK + IN_C})
+    project.shell(BUILD)
+    is_library = ".so" in kernel
+    option = "--gpu-set=args = a, b, c, m, n, k" if is_library else "--gpu-build=cp k.c build"
+    options = (f"--gpu-kernel={kernel}", option, "--gpu-asv")
+    assert project.bench(*options).ret == 0
+    [sheet] = project.path.glob(".asv/results/*/*-gpumm.json")
+    abouts = json.loads(sheet.read_text())["about"].values()
+    added = {name: is_added for name, *_, is_added in abouts}
+    assert added == {kernel: False, "cpu/numpy": True}
+    project.write({"k.c": LONG + IN_C})
+    run = project.bench(*options)
+    assert run.ret == 4 and "uncommitted changes to k.c" in run.out
+
+
 def test_a_ref_that_falls_back_for_want_of_a_library_is_not_compared(project):
     loads = LOADS.format("'build/libk.so'").replace("\n", "\n    ")
     optional = f"import os\n{SLOW}if os.path.exists('build'):\n    {loads}"

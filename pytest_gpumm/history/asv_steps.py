@@ -2,9 +2,11 @@
 
 ASV's model of noise lets a series wander, so one jump can pass for wandering: it mostly misses a
 last commit that is 10 % slower than twenty within 1 %, and at times a slowdown of 40 times.
+It also takes a speed-up for a fluke if the next few commits lose it.
 """
 
-from collections.abc import Iterator, Mapping, Sequence
+from bisect import bisect_left
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import accumulate, pairwise
 from statistics import fmean, median
 from typing import Any, NamedTuple
@@ -12,6 +14,7 @@ from typing import Any, NamedTuple
 from asv.graph import Graph
 
 FEWEST, MOST = 4, 10  # How many earlier times show the noise.
+DEEP = 3  # By how many times that noise fewer quick times must stand out.
 _found_by_asv = Graph.get_steps
 
 
@@ -29,13 +32,33 @@ def setup() -> None:
     Graph.get_steps = _get_steps
 
 
-def rises(times: Sequence[float]) -> Iterator[int]:
+def rises(times: Sequence[float]) -> list[int]:
     """Where the times climb for good above those just before, by more than these differ."""
-    least_from = list(accumulate(reversed(times), min))[::-1]
+    least_from = _least_from(times)
+    return [at for at, low, high in _ranges_before(times) if least_from[at] / high > high / low]
+
+
+def dips(times: Sequence[float]) -> list[tuple[int, int]]:
+    """The short stretches that are far below the times just before them and all after them."""
+    least_from = _least_from(times)
+    return [
+        (first, end)
+        for first, low, high in _ranges_before(times)
+        for end in range(first + 1, min(first + FEWEST, len(times)))
+        if min(low, least_from[end]) / max(times[first:end]) > (high / low) ** DEEP
+    ]
+
+
+def _ranges_before(times: Sequence[float]) -> Iterator[tuple[int, float, float]]:
+    if min(times, default=0) <= 0:  # A team's other benchmarks need not be times.
+        return
     for at in range(FEWEST, len(times)):
         before = times[max(0, at - MOST) : at]
-        if least_from[at] / max(before) > max(before) / min(before):
-            yield at
+        yield at, min(before), max(before)
+
+
+def _least_from(times: Sequence[float]) -> list[float]:
+    return list(accumulate(reversed(times), min))[::-1]
 
 
 def _get_steps(graph: Graph) -> Any:
@@ -44,17 +67,22 @@ def _get_steps(graph: Graph) -> Any:
     rows = graph.get_data()
     steps = []
     for column, levels in enumerate(_found_by_asv(graph)):
-        times = {revision: row[column] for revision, row, _ in rows if row[column] is not None}
-        steps.append([part for level in levels for part in _cut(Level(*level), times)])
+        series = {revision: row[column] for revision, row, _ in rows if row[column] is not None}
+        steps.append(list(_cut(map(Level._make, levels), series)))
     return steps
 
 
-def _cut(level: Level, series: Mapping[int, float]) -> Iterator[Level]:
-    revisions = [revision for revision in series if level.start <= revision < level.stop]
-    times = [series[revision] for revision in revisions]
-    cuts = rises(times) if level.least > 0 else ()  # A team's other benchmarks may not be times.
-    for first, end in pairwise([0, *cuts, len(times)]):
+def _cut(levels: Iterable[Level], series: Mapping[int, float]) -> Iterator[Level]:
+    revisions, times = list(series), list(series.values())
+    quick = dips(times)
+    cuts = {len(times)}.union(*quick)
+    for level in levels:
+        first, end = bisect_left(revisions, level.start), bisect_left(revisions, level.stop)
+        cuts |= {first, *(first + at for at in rises(times[first:end]))}
+    for first, end in pairwise(sorted(cuts)):
         part = times[first:end]
         middle = median(part)
         deviation = fmean(abs(time - middle) for time in part)
-        yield Level(revisions[first], revisions[end - 1] + 1, middle, min(part), deviation)
+        # ASV passes over a level that is one revision long, so a dip starts at the one before.
+        start = revisions[first - 1 if (first, end) in quick else first]
+        yield Level(start, revisions[end - 1] + 1, middle, min(part), deviation)

@@ -38,6 +38,7 @@ class About(NamedTuple):
     problem: str
     file: str = ""  # The kernel's, or its test's.
     tools: str = ""  # The driver and the compiler.
+    is_added: bool = False  # It ran only to be compared with, so its speed is not judged.
 
     def label(self, shape: str) -> str:
         return f"{self.kernel} · {shape} · {self.problem}"

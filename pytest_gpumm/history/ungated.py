@@ -19,6 +19,7 @@ def nights_of(sheets: Sequence[Sheet], steps: Mapping[str, Step], project: Path)
     position = {sheet.commit.hash: at for at, sheet in enumerate(sheets)}
     abouts = {name: about for sheet in sheets for name, about in sheet.about.items()}
     deleted = {name for name, about in abouts.items() if not (project / about.file).exists()}
+    added = {name for name, about in abouts.items() if about.is_added}
     nights: list[Night] = []
     gone: set[str] = set()
     for at, sheet in enumerate(sheets):
@@ -30,7 +31,7 @@ def nights_of(sheets: Sequence[Sheet], steps: Mapping[str, Step], project: Path)
             if cell.fault or not cell.seconds:
                 message = cell.fault or "failed: it has no time."
                 faults.append(Fault(key, message.partition(":")[0], label, message))
-            elif position.get(start, len(sheets)) <= at:
+            elif name not in added and position.get(start, len(sheets)) <= at:
                 faults.append(Fault(key, Slower.prefix, label, step))
             else:
                 passed.append(key)
@@ -44,7 +45,7 @@ def nights_of(sheets: Sequence[Sheet], steps: Mapping[str, Step], project: Path)
 
 
 def steps_in(site: Path) -> dict[str, Step]:
-    """By key, the slowdowns that ASV has found in the series and that still hold."""
+    """By key, the slowdowns that ASV lists: those that still hold."""
     return dict(_steps(site)) if (site / "index.json").exists() else {}
 
 
@@ -56,5 +57,5 @@ def _steps(site: Path) -> Iterator[tuple[str, Step]]:
         if benchmark.get("version") == series.VERSION:
             machine = params.get("machine", index["params"]["machine"][0])
             key = series.key(machine, benchmark["name"], benchmark["params"][0][column].strip("'"))
-            message = f"{Slower.prefix}: ASV finds a step from {seconds(best)} to {seconds(now)}."
+            message = f"{Slower.prefix}: its time steps from {seconds(best)} to {seconds(now)}."
             yield key, (index["revision_to_hash"][str(jumps[0][1])], message)

@@ -39,7 +39,9 @@ def about(record: Record) -> About:
     facts, figures = record.facts, record.figures
     tools = ", ".join(filter(None, (figures.driver, figures.compiler)))
     file = facts.kernel_file or facts.test_file
-    return About(kernel(record), f"{problem(facts)} · {facts.backend}", file, tools)
+    return About(
+        kernel(record), f"{problem(facts)} · {facts.backend}", file, tools, record.is_added
+    )
 
 
 def total(total: Total) -> str:
@@ -51,4 +53,5 @@ def total(total: Total) -> str:
 def about_total(totals: Totals, one: Total) -> About:
     facts = replace(totals.facts, kernel=one.kernel, test=one.test)
     what = f"total of {totals.workload} · {facts.backend}"
-    return About(total(one), what, facts.kernel_file or facts.test_file)
+    file = facts.kernel_file or facts.test_file
+    return About(total(one), what, file, is_added=one.is_usual_vendor)
