@@ -259,11 +259,21 @@ def test_ini_twins_apply_until_the_command_line_overrides_them(bench, write):
     assert cases == [("7x7x7", "nn"), ("3x4x5", "tn")]
 
 
-def test_last_failed_reruns_only_the_failed_case(bench, write):
+@pytest.mark.parametrize("has_test_file", [False, True])
+@pytest.mark.parametrize("more", [[], ["--gpu-baseline=base.json", "--gpu-threshold=1000000"]])
+def test_last_failed_reruns_only_the_failed_case(bench, write, has_test_file, more):
+    if has_test_file:
+        write("test_it.py", "def test_it(gpu_bench, gpu_kernel):\n    gpu_bench(gpu_kernel)")
     write("good.py", RIGHT)
+    write("bad.py", RIGHT)
+    options = (*CPU, "--gpu-kernel=good.py,bad.py")
+    assert bench(*options, json_name="base.json").ret == 0
     write("bad.py", RIGHT.replace("a @ b", "-a @ b"))
-    assert bench(*CPU, "--gpu-kernel=*.py").ret == 1
-    assert list(bench(*CPU, "--gpu-kernel=*.py", "--lf").outcomes.values()) == ["failed"]
+    assert bench(*options, *more).ret == 1
+    assert list(bench(*options, *more, "--lf").outcomes.values()) == ["failed"]
+    write("bad.py", RIGHT)
+    run = bench(*options, *more, "--lf")
+    assert run.ret == 0 and list(run.outcomes.values()) == ["passed"]
 
 
 def test_check_only_times_nothing_and_still_fails_a_wrong_kernel(bench, samples):

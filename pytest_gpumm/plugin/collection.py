@@ -36,6 +36,7 @@ class Collector:
         self._context, self._accounts = context, accounts
         self._may_hide_tests = False  # Something that could hold GPU tests was not collected.
         self._refusals: dict[str, str] = {}  # By test. They count only if that test was asked for.
+        self._kernels: dict[pytest.Item, str] = {}  # Their names, for the items that tell them.
 
     def pytest_sessionstart(self, session: pytest.Session) -> None:
         # Its warning that xdist turns benchmarks off is not true of ours.
@@ -113,14 +114,22 @@ class Collector:
             collected.errors.append(str(error))
         _keep(config, items, self._shard(items))
         collected.ids = {before[item].id for item in items if item in before}
-        kernels = {item: case.kernel.name for item, case in before.items()}
-        kernels |= {item: item.kernel for item in stand_ins}
-        collected.selected = {kernels[item] for item in items if item in kernels}
-        collected.deselected = set(kernels.values()) - collected.selected
+        self._kernels = {item: case.kernel.name for item, case in before.items()}
+        self._kernels |= {item: item.kernel for item in stand_ins}
         if collected.errors:
             items.clear()
             if not parallel.is_worker(config):  # A worker's go to the controller.
                 raise pytest.UsageError(collected.errors.pop(0))
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_collection_finish(self, session: pytest.Session) -> None:
+        """Only now has --lf chosen. Among test files it does so before their items are made."""
+        context, kernels = self._context, self._kernels
+        offered = set(kernels.values())
+        if session.config.pluginmanager.has_plugin("lfplugin-collskip"):
+            offered |= {k.name for k in context.named_kernels if context.plan.slots([k])}
+        context.collected.selected = {kernels[item] for item in session.items if item in kernels}
+        context.collected.deselected = offered - context.collected.selected
 
     def _could_hold_ours(self, module: pytest.Module) -> bool:
         had = (Facts.of(info) for side in self._context.earlier for info in side.cases.values())
