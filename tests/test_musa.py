@@ -317,7 +317,7 @@ def test_kernels_that_cannot_start_are_told_why(on_host, bench, write):
 def test_driver_errors_are_reported_by_name(on_host, bench, monkeypatch, fault, message):
     monkeypatch.setenv("STAND_IN_FAIL", fault)
     run = bench(MUSA, "--gpu-kernel=musa/tiled", "--gpu-shape=20", "-k", "tiled", CHECK_ONLY)
-    (told,) = (run.failures | run.skips).values()
+    (told,) = (run.skips or run.failures).values()
     assert run.ret != 0 and message in told
 
 

@@ -1,7 +1,7 @@
 """Gathering the cases' records into a run, which gives the exit code and the reports."""
 
 import os
-from collections.abc import Generator
+from collections.abc import Generator, Sequence
 from dataclasses import asdict, replace
 from typing import Any
 
@@ -28,6 +28,7 @@ class Outcome:
         self._records: dict[str, Record] = {}
         self._counted: list[Record] = []  # Those that were not just added for comparison.
         self._run: Run | None = None
+        self._errors: list[pytest.CollectReport] = []  # The run's problems, if no test is red.
         self._remarks = Remarks()
         self._totals: tuple[Totals, ...] = ()
         self._written: list[str] = []
@@ -68,7 +69,8 @@ class Outcome:
         is_refused = session.exitstatus == pytest.ExitCode.USAGE_ERROR
         if not self._config.option.collectonly and not is_refused:
             self._finish(session, settings)
-            self._tell_other_reporters()
+            if self._run and not session.testsfailed:
+                self._report_errors(self._run.problems)
         yield
 
     def pytest_terminal_summary(self, terminalreporter: Any) -> None:
@@ -84,8 +86,8 @@ class Outcome:
     def pytest_count_problems(self, terminalreporter: Any) -> Generator[None, None, None]:
         """Keeps pytest's last line from being green. Done any earlier, it lists them again."""
         yield
-        for report in self._problem_reports():
-            terminalreporter.stats.setdefault("error", []).append(report)
+        if self._errors:
+            terminalreporter.stats.setdefault("error", []).extend(self._errors)
 
     def _finish(self, session: pytest.Session, settings: Settings) -> None:
         context, counted = self._context, self._counted
@@ -128,16 +130,13 @@ class Outcome:
         self._written += pages.lines
         session.exitstatus = self._run.exit_code or pytest.ExitCode.OK
 
-    def _problem_reports(self) -> list[pytest.CollectReport]:
-        problems = self._run.problems if self._run else ()
-        return [pytest.CollectReport("gpumm", "failed", problem, []) for problem in problems]
-
-    def _tell_other_reporters(self) -> None:
-        """Such as that of --junitxml, whose file would otherwise show only passes."""
+    def _report_errors(self, problems: Sequence[str]) -> None:
+        """To reporters such as that of --junitxml, whose file would otherwise show only passes."""
+        self._errors = [pytest.CollectReport("gpumm", "failed", text, []) for text in problems]
         plugins = self._config.pluginmanager
         spared = map(plugins.get_plugin, ("session", "terminalreporter", "lfplugin"))
         tell = plugins.subset_hook_caller("pytest_collectreport", [self._mishaps, *spared])
-        for report in self._problem_reports():
+        for report in self._errors:
             tell(report=report)
 
     def _remarks_on(self, records: list[Record], has_ended: bool) -> Remarks:
