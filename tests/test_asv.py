@@ -232,6 +232,17 @@ def test_what_the_history_lacks_is_named_before_measuring(tmp_path, monkeypatch)
         check_recordable(tmp_path, [])
 
 
+def test_results_folder_that_cannot_be_made_is_refused_before_measuring(repository, monkeypatch):
+    repository.commit({".asv": "a file"})
+    with pytest.raises(BadInput, match=r"results, since .*\.asv is not a folder"):
+        check_recordable(repository.path, [])
+    monkeypatch.setenv(config.RESULTS_VARIABLE, str(repository.path / "gemm.c"))
+    with pytest.raises(BadInput, match=r"gemm\.c is not a folder"):
+        check_recordable(repository.path, [])
+    monkeypatch.setenv(config.RESULTS_VARIABLE, str(repository.path / "new" / "results"))
+    check_recordable(repository.path, [])
+
+
 def lines_of(repository, benchmark):
     return {key[2]: line for key, line in published(repository).items() if key[1] == benchmark}
 

@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from ..errors import BadInput
+from ..files import nearest_existing
 from ..git import git, toplevel
 from ..tree import is_installed
 from . import config
@@ -26,6 +27,7 @@ def check_recordable(root: Path, files: Iterable[Path]) -> None:
     head(top)
     if path := config.find(root):
         config.read(path)
+    _check_results_folder(root)
     paths = sorted({file.resolve() for file in files})
     own = [path for path in paths if path.is_relative_to(top) and not is_installed(path, top)]
     if changed := [str(path.relative_to(top)) for path in own if not _is_committed(path, top)]:
@@ -46,6 +48,14 @@ def without_built(root: Path, files: Iterable[Path]) -> list[Path]:
             f"are uncommitted changes to {', '.join(changed[:5])}. {_advice()}"
         )
     return [file for file in present if file not in built]
+
+
+def _check_results_folder(root: Path) -> None:
+    results = config.recording_folder(root)
+    nearest = nearest_existing(results)
+    if not nearest.is_dir() or not os.access(nearest, os.W_OK):
+        fault = "is read-only" if nearest.is_dir() else "is not a folder"
+        raise BadInput(f"cannot keep the history in {results}, since {nearest} {fault}.")
 
 
 def _advice() -> str:

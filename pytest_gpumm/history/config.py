@@ -63,6 +63,14 @@ def results_folder(path: Path) -> Path:
     return path.parent / read(path)["results_dir"]
 
 
+def recording_folder(root: Path) -> Path:
+    """Where --gpu-asv records. The project need not have a configuration yet."""
+    if folder := os.environ.get(RESULTS_VARIABLE):
+        return Path(folder)
+    path = find(root)
+    return results_folder(path) if path else root / minimal(root)["results_dir"]
+
+
 def minimal(folder: Path) -> dict[str, Any]:
     """The settings for a new configuration in this folder."""
     top = toplevel(folder)

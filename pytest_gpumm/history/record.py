@@ -22,13 +22,8 @@ def record(
     points = [_point(case, about(case)) for case in ran]
     if not points:
         return ["Nothing was timed, so nothing was added to the ASV history."]
-    notes: list[str] = []
-    if folder := os.environ.get(config.RESULTS_VARIABLE):
-        results = Path(folder)
-    else:
-        path, notes = config.find_or_write(root)
-        results = config.results_folder(path)
-    commit = head(root)
+    notes = [] if os.environ.get(config.RESULTS_VARIABLE) else config.find_or_write(root)[1]
+    results, commit = config.recording_folder(root), head(root)
     sums = [point for totals in run.workloads for point in _sums(totals, about_total)]
     store.add(results, commit, [*points, *sums])
     cases = counted(len(points), "case") + f" and {counted(len(sums), 'total')}" * bool(sums)
