@@ -39,10 +39,5 @@ def _replace(path: Path, data: bytes) -> None:
         partial.unlink(missing_ok=True)
 
 
-def nearest_existing(path: Path) -> Path:
-    """The path itself, or the folder or file that it would be made in."""
-    return next(place for place in (path, *path.parents) if os.path.exists(place))  # noqa: PTH110
-
-
 def cache_folder() -> Path:
     return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "pytest-gpumm"

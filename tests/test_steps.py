@@ -9,7 +9,7 @@ from browsing import asv_site
 from sample_runs import case, run_of
 from scratch_repository import Repository
 
-from pytest_gpumm.history.asv_steps import dips, rises
+from pytest_gpumm.history.asv_steps import dips, reverted, rises
 from pytest_gpumm.history.record import record
 from pytest_gpumm.report.labels import about, about_total
 
@@ -19,6 +19,7 @@ TIMES = {
     "forty_times": [None] * 4 + [18.72, 17.96, 29.46, 31.34, 707.2, 1153.2, 1299.9, 1232.3],
     "last_commit": [*STEADY[:-1], 108],
     "lost_gain": [*STEADY[:6], 75, 87.5, 88, 87, 87.5, 88],
+    "landed_again": [*STEADY[:9], 120, 100, 120],
     "under_five_percent": [100, 100.5] * 5 + [101.5, 102],
     "passing_spike": [*STEADY[:8], 108, *STEADY[9:]],
     "steady": STEADY,
@@ -41,7 +42,7 @@ def history(tmp_path):
 
 def test_both_pages_name_the_commit_of_a_slowdown_that_asv_takes_for_noise(history):
     history.run("pytest_gpumm.history", "--site=site")
-    slow_from = {"forty_times": 8, "last_commit": 11, "lost_gain": 7}
+    slow_from = {"forty_times": 8, "last_commit": 11, "lost_gain": 7, "landed_again": 11}
     blamed = {name: history.commits[at] for name, at in slow_from.items()}
     with asv_site(history.path / "site", "#/regressions") as page:
         rows = page.locator("#regressions-body tr:visible", has_text="track_")
@@ -57,7 +58,7 @@ def test_both_pages_name_the_commit_of_a_slowdown_that_asv_takes_for_noise(histo
 def test_asvs_settings_accept_those_slowdowns(history):
     path = history.path / "asv.conf.json"
     accepted = {
-        "regressions_thresholds": {"matmul.last_commit.cu": 0.1},
+        "regressions_thresholds": {"matmul.last_commit.cu": 0.1, ".*landed_again": 0.25},
         "regressions_first_commits": {".*forty_times": history.commits[8], ".*lost_gain": None},
     }
     path.write_text(json.dumps(json.loads(path.read_text()) | accepted))
@@ -107,9 +108,27 @@ def test_dip_is_far_below_both_of_its_sides(after, found):
     assert dips([100, 102, 100, 102, *after]) == found
 
 
+@pytest.mark.parametrize(
+    ("times", "on_gpu", "on_cpu"),
+    [
+        ([100, 102, 100, 102, 1000, 100, 1000], {4}, {4}),
+        ([100, 1000, 102, 100, 102, 1000], {1}, {1}),
+        ([100, 102, 100, 102, 1000, 900, 100], {4, 5}, {4, 5}),
+        ([100, 102, 100, 102, 1000, 100, 1000, 100], {4, 6}, {4, 6}),
+        ([100, 102, 100, 102, 120, 100, 120, 100], {4}, set()),
+        ([100, 102, 100, 102, 105, 100], set(), set()),
+        ([100, 102, 100, 102, 1000], set(), set()),
+        ([100, 1000, 100], set(), set()),
+    ],
+)
+def test_reverted_slowdown_is_no_noise_unless_the_machine_could_make_it(times, on_gpu, on_cpu):
+    assert (reverted(times, is_gpu=True), reverted(times, is_gpu=False)) == (on_gpu, on_cpu)
+
+
 def test_values_that_are_no_times_have_no_steps():
     values = [0, 0, 0, 0, 5, -1, 5]
     assert rises(values) == dips(values) == rises([]) == dips([]) == []
+    assert reverted(values, is_gpu=True) == reverted([], is_gpu=True) == set()
 
 
 def test_noise_seldom_rises_and_ten_deviations_nearly_always_do():

@@ -5,16 +5,22 @@ last commit that is 10 % slower than twenty within 1 %, and at times a slowdown 
 It also takes a speed-up for a fluke if the next few commits lose it.
 """
 
+import re
 from bisect import bisect_left
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from itertools import accumulate, pairwise
+from functools import partial
+from itertools import accumulate, pairwise, takewhile
+from math import sqrt
+from operator import ge
 from statistics import fmean, median
 from typing import Any, NamedTuple
 
 from asv.graph import Graph
 
 FEWEST, MOST = 4, 10  # How many earlier times show the noise.
-DEEP = 3  # By how many times that noise fewer quick times must stand out.
+DEEP = 3  # By how many times that noise a short stretch must stand out.
+BUSY = 2  # Below this factor, slow times on a CPU, or those that recur, may be the machine's.
+_ON_GPU = re.compile(r"\.track_(cuda|musa)_")  # OpenCL may run on a CPU.
 _found_by_asv = Graph.get_steps
 
 
@@ -49,6 +55,22 @@ def dips(times: Sequence[float]) -> list[tuple[int, int]]:
     ]
 
 
+def reverted(times: Sequence[float], is_gpu: bool) -> set[int]:
+    """Where slow stretches were undone. Taken for noise, they would hide the next slowdown."""
+    found: set[int] = set()
+    for end in range(1, len(times) if min(times, default=0) > 0 else 0):
+        is_quick = partial(ge, sqrt(times[end - 1] * times[end]))
+        first = next((at + 1 for at in reversed(range(end)) if is_quick(times[at])), 0)
+        before = times[max(0, first - MOST) : first]
+        quick = [*filter(is_quick, before), *takewhile(is_quick, times[end : end + MOST])]
+        if first < end and len(quick) >= FEWEST:
+            noise = (max(quick) / min(quick)) ** DEEP
+            machines = 1 if is_gpu and all(map(is_quick, before)) else BUSY
+            if min(times[first:end]) / max(quick) > max(noise, machines):
+                found.update(range(first, end))
+    return found
+
+
 def _ranges_before(times: Sequence[float]) -> Iterator[tuple[int, float, float]]:
     if min(times, default=0) <= 0:  # A team's other benchmarks need not be times.
         return
@@ -64,18 +86,20 @@ def _least_from(times: Sequence[float]) -> list[float]:
 def _get_steps(graph: Graph) -> Any:
     if graph.scalar_series:  # Ours have a series for each shape.
         return _found_by_asv(graph)
-    rows = graph.get_data()
+    rows, is_gpu = graph.get_data(), bool(_ON_GPU.search(graph.benchmark_name))
     steps = []
     for column, levels in enumerate(_found_by_asv(graph)):
         series = {revision: row[column] for revision, row, _ in rows if row[column] is not None}
-        steps.append(list(_cut(map(Level._make, levels), series)))
+        steps.append(list(_cut(map(Level._make, levels), series, is_gpu)))
     return steps
 
 
-def _cut(levels: Iterable[Level], series: Mapping[int, float]) -> Iterator[Level]:
-    revisions, times = list(series), list(series.values())
+def _cut(levels: Iterable[Level], series: Mapping[int, float], is_gpu: bool) -> Iterator[Level]:
+    undone = reverted(list(series.values()), is_gpu)
+    revisions = [revision for at, revision in enumerate(series) if at not in undone]
+    times = [series[revision] for revision in revisions]
     quick = dips(times)
-    cuts = {len(times)}.union(*quick)
+    cuts = {len(times)}.union(rises(times), *quick)
     for level in levels:
         first, end = bisect_left(revisions, level.start), bisect_left(revisions, level.stop)
         cuts |= {first, *(first + at for at in rises(times[first:end]))}

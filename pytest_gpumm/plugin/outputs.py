@@ -9,7 +9,6 @@ from pathlib import Path
 import pytest
 
 from ..errors import BadInput
-from ..files import nearest_existing
 from ..records import Run
 from ..sources.reader import SUFFIXES
 from . import entries
@@ -23,7 +22,7 @@ def check_outputs(config: pytest.Config, settings: Settings) -> None:
     """Before the run, whose results would otherwise be lost at its end."""
     taken: dict[Path, str] = {}
     for option, output in settings.outputs.items():
-        nearest = nearest_existing(output)
+        nearest = next(path for path in (output, *output.parents) if os.path.exists(path))  # noqa: PTH110
         is_unwritable = nearest.is_dir() == (nearest == output) or not os.access(nearest, os.W_OK)
         if is_unwritable and option != "GITHUB_STEP_SUMMARY":
             raise BadInput(f"cannot write the file {output}.")
