@@ -110,3 +110,10 @@ def test_last_line_and_junit_file_are_red_if_a_kernel_ran_nowhere(bench, tmp_pat
     assert last.startswith("\x1b[31m") and "1 passed" in last and "1 error" in last
     [suite] = ElementTree.parse(tmp_path / "junit.xml").getroot()
     assert suite.get("errors") == "1" and "cuda/naive ran nowhere" in suite.findtext("*/error")
+
+
+def test_junit_file_is_red_if_the_run_is_refused_after_collection(bench, tmp_path):
+    run = bench("--gpu-device=cpu", "--gpu-kernel=cpu/numpy", "--gpu-asv", "--junitxml=junit.xml")
+    assert run.ret == 4 and run.out.count("not a git repository") == 1
+    [suite] = ElementTree.parse(tmp_path / "junit.xml").getroot()
+    assert suite.get("errors") == "1" and "not a git repository" in suite.findtext("*/error")

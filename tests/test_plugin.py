@@ -276,6 +276,19 @@ def test_last_failed_reruns_only_the_failed_case(bench, write, has_test_file, mo
     assert run.ret == 0 and list(run.outcomes.values()) == ["passed"]
 
 
+def test_last_failed_does_not_call_the_tests_that_it_leaves_out_deleted(bench, write):
+    for name in "ab":
+        write(f"{name}.py", RIGHT)
+        write(f"test_{name}.py", f"def test_{name}(gpu_bench):\n    gpu_bench('{name}.py')")
+    assert bench(*CPU, json_name="base.json").ret == 0
+    gate = (*CPU, "--gpu-baseline=base.json", "--gpu-threshold=1e6")
+    write("b.py", RIGHT.replace("a @ b", "-a @ b"))
+    assert bench(*gate).ret == 1
+    write("b.py", RIGHT)
+    run = bench(*gate, "--lf")
+    assert run.ret == 0 and len(run.outcomes) == 1 and "Deleted" not in run.out
+
+
 def test_check_only_times_nothing_and_still_fails_a_wrong_kernel(bench, samples):
     kernels = f"--gpu-kernel=cpu/loops,{samples}/wrong/stops_working.py"
     run = bench(*CPU, kernels, "--benchmark-disable", "-W", "error")

@@ -55,7 +55,8 @@ class Collector:
         if is_module:
             self._context.collected.inputs.add(collector.path)
         if report.passed:
-            self._accounts.files.update([collector.nodeid] * is_module)
+            is_read = is_module and not _lf_skips_files(collector.config)
+            self._accounts.files.update([collector.nodeid] * is_read)
             return report
         if not isinstance(collector, pytest.Module) or self._could_hold_ours(collector):
             self._may_hide_tests = True
@@ -119,14 +120,14 @@ class Collector:
         if collected.errors:
             items.clear()
             if not parallel.is_worker(config):  # A worker's go to the controller.
-                raise pytest.UsageError(collected.errors.pop(0))
+                raise pytest.UsageError(collected.errors[0])
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_collection_finish(self, session: pytest.Session) -> None:
         """Only now has --lf chosen. Among test files it does so before their items are made."""
         context, kernels = self._context, self._kernels
         offered = set(kernels.values())
-        if session.config.pluginmanager.has_plugin("lfplugin-collskip"):
+        if _lf_skips_files(session.config):
             offered |= {k.name for k in context.named_kernels if context.plan.slots([k])}
         context.collected.selected = {kernels[item] for item in session.items if item in kernels}
         context.collected.deselected = offered - context.collected.selected
@@ -225,6 +226,11 @@ class Collector:
 
     def _only_suite(self, config: pytest.Config) -> bool:
         return bool(self._context.named) and not user_tests.has_path(config)
+
+
+def _lf_skips_files(config: pytest.Config) -> bool:
+    """It then reports a file with no failure as one that has no tests."""
+    return config.pluginmanager.has_plugin("lfplugin-collskip")
 
 
 def _pack(item: pytest.Item) -> str:

@@ -71,6 +71,8 @@ class Outcome:
             self._finish(session, settings)
             if self._run and not session.testsfailed:
                 self._report_errors(self._run.problems)
+        elif is_refused:
+            self._report_errors(context.collected.errors[:1])
         yield
 
     def pytest_terminal_summary(self, terminalreporter: Any) -> None:
