@@ -227,6 +227,9 @@ def test_what_the_history_lacks_is_named_before_measuring(tmp_path, monkeypatch)
     repository.commit({"asv.conf.json": "{"})
     with pytest.raises(BadInput, match="not an ASV configuration"):
         check_recordable(tmp_path, [])
+    repository.commit({"asv.conf.json": '{"version": 1, "repo": ".", "results_dir": null}'})
+    with pytest.raises(BadInput, match="results_dir must name a folder"):
+        check_recordable(tmp_path, [])
     monkeypatch.setitem(sys.modules, "asv", None)
     with pytest.raises(BadInput, match="extra history"):
         check_recordable(tmp_path, [])

@@ -143,6 +143,30 @@ def test_a_built_kernel_is_recorded_only_while_its_sources_are_committed(project
     assert run.ret == 4 and "uncommitted changes to k.c" in run.out
 
 
+def test_a_library_outside_the_tree_is_not_recorded_if_built_after_a_change(project, tmp_path):
+    (tmp_path / "elsewhere").mkdir()
+    (project.path / "build").symlink_to(tmp_path / "elsewhere")
+    project.commit({"k.c": QUICK + IN_C, "k.py": LOADS.format("'build/libk.so'")})
+    project.shell(BUILD)
+    project.write({"k.c": LONG + IN_C})
+    assert project.bench("--gpu-kernel=k.py", "--gpu-asv").ret == 0
+    project.shell(BUILD)
+    for kernel in ("k.py", "build/libk.so:gemm"):
+        names = ["--gpu-set=args = a, b, c, m, n, k"] * (".so" in kernel)
+        run = project.bench(f"--gpu-kernel={kernel}", *names, "--gpu-asv")
+        assert run.ret == 4 and "libk.so was written after uncommitted changes to k.c" in run.out
+
+
+def test_history_is_red_for_a_run_in_which_a_kernel_ran_nowhere(project):
+    project.commit({"k.py": FAST, "odd.py": "# gpumm: requires = m % 1001 == 0\n" + FAST})
+    for kernels, code, colour in [("k.py,odd.py", 5, "red"), ("k.py", 0, "green")]:
+        assert project.bench(f"--gpu-kernel={kernels}", "--gpu-asv").ret == code
+        project.run("pytest_gpumm.history", "--site=.asv/site")
+        page = (project.path / ".asv/site/index.html").read_text()
+        assert f"The last run was {colour}" in page and "odd.py ran nowhere" in page
+        project.commit()
+
+
 def test_a_ref_that_falls_back_for_want_of_a_library_is_not_compared(project):
     loads = LOADS.format("'build/libk.so'").replace("\n", "\n    ")
     optional = f"import os\n{SLOW}if os.path.exists('build'):\n    {loads}"

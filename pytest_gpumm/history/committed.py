@@ -5,8 +5,8 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from ..errors import BadInput
-from ..files import nearest_existing
 from ..git import git, toplevel
+from ..past.outside import built_into, changed_since, may_be_made_here
 from ..tree import is_installed
 from . import config
 from .series import Commit
@@ -50,9 +50,21 @@ def without_built(root: Path, files: Iterable[Path]) -> list[Path]:
     return [file for file in present if file not in built]
 
 
+def check_outside(root: Path, files: Iterable[Path]) -> None:
+    """Refuse a library beyond the repository that may be built from an uncommitted change."""
+    top = toplevel(root)
+    changed = changed_since("HEAD", top)
+    for file in sorted(filter(may_be_made_here, files)):
+        if not file.is_relative_to(top) and (causes := built_into(file, changed)):
+            raise BadInput(
+                f"the history files results under HEAD, but {file} was written after uncommitted "
+                f"changes to {min(causes).relative_to(top)}. {_advice()}"
+            )
+
+
 def _check_results_folder(root: Path) -> None:
     results = config.recording_folder(root)
-    nearest = nearest_existing(results)
+    nearest = next(filter(os.path.lexists, (results, *results.parents)))
     if not nearest.is_dir() or not os.access(nearest, os.W_OK):
         fault = "is read-only" if nearest.is_dir() else "is not a folder"
         raise BadInput(f"cannot keep the history in {results}, since {nearest} {fault}.")

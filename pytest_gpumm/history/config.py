@@ -60,7 +60,9 @@ def read(path: Path) -> dict[str, Any]:
 
 
 def results_folder(path: Path) -> Path:
-    return path.parent / read(path)["results_dir"]
+    if not isinstance(folder := read(path)["results_dir"], str):
+        raise BadInput(f"{path}: results_dir must name a folder, and is {json.dumps(folder)}.")
+    return path.parent / folder
 
 
 def recording_folder(root: Path) -> Path:

@@ -12,6 +12,7 @@ from ..files import write_whole
 
 SHARD_SECONDS = 12 * 3600  # A shard that ends later than this after the first starts a new night.
 ERROR, COULD_NOT_RUN = "error", "could not run"  # The kinds of fault that are no case's.
+RUN = "The run"  # The key and the label of one that could not run.
 
 Mode = Literal["gate", "init", "accept", "record"]  # The last is --gpu-asv, with no script.
 

@@ -9,6 +9,7 @@ from ..totals import Total, Totals
 from ..units import counted
 from . import config, store
 from .committed import head
+from .nights import COULD_NOT_RUN
 from .series import About, Point, benchmark_name, machine_name, total_name, total_shape
 
 AboutTotal = Callable[[Totals, Total], About]
@@ -19,7 +20,7 @@ def record(
 ) -> list[str]:
     """Add the run to HEAD's results. Returns lines to print."""
     ran = [case for case in run.records if case.samples or case.outcome == "failed"]
-    points = [_point(case, about(case)) for case in ran]
+    points = [_point(case, about(case), _trouble_of(run)) for case in ran]
     if not points:
         return ["Nothing was timed, so nothing was added to the ASV history."]
     notes = [] if os.environ.get(config.RESULTS_VARIABLE) else config.find_or_write(root)[1]
@@ -30,10 +31,16 @@ def record(
     return [*notes, f"Added {cases} to the ASV history of {commit.hash[:8]} in {results}."]
 
 
-def _point(case: Record, about: About) -> Point:
+def _trouble_of(run: Run) -> str:
+    """What made it red besides its cases. Those carry it, until they are measured again."""
+    troubles = (*run.problems, *(f"{place}: {text}" for place, text in run.mishaps))
+    return f"{COULD_NOT_RUN}: {troubles[0]}" if troubles else ""
+
+
+def _point(case: Record, about: About, trouble: str) -> Point:
     facts = case.facts
     names = (machine_name(facts.device_name), benchmark_name(facts), facts.shape)
-    return Point(*names, case.median, about, case.message.partition("\n")[0])
+    return Point(*names, case.median, about, (case.message or trouble).partition("\n")[0])
 
 
 def _sums(totals: Totals, about: AboutTotal) -> Iterator[Point]:

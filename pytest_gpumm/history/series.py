@@ -50,7 +50,7 @@ class Point(NamedTuple):
     shape: str
     seconds: float | None  # None is a gap: the case ran and failed.
     about: About | None = None
-    fault: str = ""  # Why it failed, or that it was slower.
+    fault: str = ""  # Why it failed, that it was slower, or what else went wrong in its run.
 
 
 def key(machine: str, benchmark: str, shape: str) -> str:

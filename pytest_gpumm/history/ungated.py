@@ -8,7 +8,7 @@ from pathlib import Path
 from ..errors import Slower
 from ..units import seconds
 from . import series
-from .nights import Fault, Night, Part
+from .nights import COULD_NOT_RUN, RUN, Fault, Night, Part
 from .store import Sheet
 
 Step = tuple[str, str]  # The commit from which a case is slower, and what to say of it.
@@ -24,21 +24,26 @@ def nights_of(sheets: Sequence[Sheet], steps: Mapping[str, Step], project: Path)
     gone: set[str] = set()
     for at, sheet in enumerate(sheets):
         passed, faults = [], []
+        troubles: set[str] = set()
         for name, shape, cell in sheet.cells():
             key = series.key(sheet.machine, name, shape)
             label = abouts[name].label(shape) if name in abouts else f"{name} {shape}"
             start, step = steps.get(key, ("", ""))
-            if cell.fault or not cell.seconds:
-                message = cell.fault or "failed: it has no time."
-                faults.append(Fault(key, message.partition(":")[0], label, message))
+            kind, _, why = (message := cell.fault or "failed: it has no time.").partition(":")
+            if kind == COULD_NOT_RUN:
+                troubles.add(why.strip())
+            if (cell.fault and kind != COULD_NOT_RUN) or not cell.seconds:
+                faults.append(Fault(key, kind, label, message))
             elif name not in added and position.get(start, len(sheets)) <= at:
                 faults.append(Fault(key, Slower.prefix, label, step))
             else:
                 passed.append(key)
             if name in deleted:
                 gone.add(key)
+        if troubles:
+            faults.insert(0, Fault(RUN, COULD_NOT_RUN, RUN, "\n".join(sorted(troubles))))
         time = max((cell.measured_at for *_, cell in sheet.cells()), default=sheet.commit.date)
-        part = Part("record", sheet.commit.hash, time / 1000, not faults)
+        part = Part("record", sheet.commit.hash, time / 1000, not faults, not troubles)
         part = replace(part, passed=passed, faults=faults, gone=[*gone] * (sheet is sheets[-1]))
         nights.append(Night(sheet.machine, at + 1, [part]))
     return nights

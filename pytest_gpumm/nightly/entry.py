@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from ..errors import Slower
-from ..history.nights import COULD_NOT_RUN, ERROR, Fault, Mode, Part
+from ..history.nights import COULD_NOT_RUN, ERROR, RUN, Fault, Mode, Part
 from ..history.series import key_of
 from ..records import Record, Run
 from ..report import digest, labels
@@ -21,7 +21,7 @@ def entry(
     faults = [_fault(record) for record in digest.failures(run) if not record.is_expected]
     faults += [Fault(place, ERROR, place, text[:LONGEST_MESSAGE]) for place, text in run.mishaps]
     if run.exit_code != PASSED and (run.problems or not faults):
-        label = "The run" if shard[1] == 1 else "Shard {} of {}".format(*shard)
+        label = RUN if shard[1] == 1 else "Shard {} of {}".format(*shard)
         why = "\n".join(run.problems) or f"pytest ended with exit code {run.exit_code}."
         faults.insert(0, Fault(label, COULD_NOT_RUN, label, why[:LONGEST_MESSAGE]))
     passed = [record for record in run.records if record.outcome == "passed"]

@@ -12,13 +12,11 @@ from ..git import git
 from ..installs import installed_from_folders, is_code
 from ..sources.shared_library import is_shared_library
 from ..tree import is_installed
-from .checkout import HEADERS
 from .commit import Commit
+from .outside import built_into, changed_since, may_be_made_here
 
 _LFS_POINTER = b"version https://git-lfs"
 _BUILD = "Pass --gpu-build with the command that makes it, and each side gets its own."
-_COMPILED = (*HEADERS, ".c", ".cc", ".cpp", ".cxx", ".cu", ".mu", ".cmake", "Lists.txt", "Makefile")
-_HASH = re.compile(r"[0-9a-f]{16}|[A-Za-z0-9]{32}")  # In a cache that goes by content.
 
 
 class Evidence:
@@ -43,15 +41,11 @@ class Evidence:
         One may if it is younger than a change. `sources` are those that we compile ourselves.
         """
         for file in sorted(common):
-            if file.is_relative_to(self._tree.scratch) or any(map(_HASH.search, file.parts[-4:])):
-                continue
-            if not file.is_file() or is_installed(file):
+            if file.is_relative_to(self._tree.scratch) or not may_be_made_here(file):
                 continue
             age = file.stat().st_mtime
             causes = [f for f in new if age >= self._tree.made and not self._is_unchanged(f)]
-            if is_code(file):
-                built = (f for f in self._changed if f.name.endswith(_COMPILED))
-                causes += [f for f in built if f not in sources and f.stat().st_mtime <= age]
+            causes += [f for f in built_into(file, self._changed) if f not in sources]
             if causes:
                 raise NotCompared(
                     f"both sides used {file}, which was written after {self._short(min(causes))} "
@@ -170,8 +164,7 @@ class Evidence:
 
     @cached_property
     def _changed(self) -> list[Path]:
-        names = git(self._tree.top, "diff", "--name-only", "-z", self._commit.hash, "--")
-        return list(filter(Path.is_file, (self._tree.top / name for name in names.split("\0"))))
+        return changed_since(self._commit.hash, self._tree.top)
 
     @cached_property
     def _untracked(self) -> set[Path]:
