@@ -6,6 +6,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+from .errors import BadInput
+
 
 @contextmanager
 def writing(path: Path) -> Iterator[None]:
@@ -37,6 +39,14 @@ def _replace(path: Path, data: bytes) -> None:
         partial.replace(path)
     finally:
         partial.unlink(missing_ok=True)
+
+
+def check_folder(folder: Path, contents: str) -> None:
+    """Refuse a folder that can neither be written to nor made."""
+    nearest = next(filter(os.path.lexists, (folder, *folder.parents)))
+    if not nearest.is_dir() or not os.access(nearest, os.W_OK):
+        fault = "is read-only" if nearest.is_dir() else "is not a folder"
+        raise BadInput(f"cannot keep {contents} in {folder}, since {nearest} {fault}.")
 
 
 def cache_folder() -> Path:

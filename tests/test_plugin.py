@@ -107,6 +107,8 @@ def test_without_a_c_compiler_the_loops_skip_with_the_reason(bench, monkeypatch)
         ("--gpu-against=", "is empty"),
         ("--gpu-shapes=absent.csv", "absent.csv"),
         ("--gpu-report=mine.py/page.html", "cannot write"),
+        ("--benchmark-save=x --benchmark-storage=mine.py", "mine.py is not a folder"),
+        ("--benchmark-autosave --benchmark-storage=file://mine.py/runs", "mine.py is not a folder"),
         ("--gpu-sanitize --gpu-device=cpu", "no tool for cpu"),
     ],
 )

@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from ..errors import BadInput
+from ..files import check_folder
 from ..git import git, toplevel
 from ..past.outside import built_into, changed_since, may_be_made_here
 from ..tree import is_installed
@@ -27,7 +28,7 @@ def check_recordable(root: Path, files: Iterable[Path]) -> None:
     head(top)
     if path := config.find(root):
         config.read(path)
-    _check_results_folder(root)
+    check_folder(config.recording_folder(root), "the history")
     paths = sorted({file.resolve() for file in files})
     own = [path for path in paths if path.is_relative_to(top) and not is_installed(path, top)]
     if changed := [str(path.relative_to(top)) for path in own if not _is_committed(path, top)]:
@@ -60,14 +61,6 @@ def check_outside(root: Path, files: Iterable[Path]) -> None:
                 f"the history files results under HEAD, but {file} was written after uncommitted "
                 f"changes to {min(causes).relative_to(top)}. {_advice()}"
             )
-
-
-def _check_results_folder(root: Path) -> None:
-    results = config.recording_folder(root)
-    nearest = next(filter(os.path.lexists, (results, *results.parents)))
-    if not nearest.is_dir() or not os.access(nearest, os.W_OK):
-        fault = "is read-only" if nearest.is_dir() else "is not a folder"
-        raise BadInput(f"cannot keep the history in {results}, since {nearest} {fault}.")
 
 
 def _advice() -> str:

@@ -9,6 +9,7 @@ from pathlib import Path
 import pytest
 
 from ..errors import BadInput
+from ..files import check_folder
 from ..records import Run
 from ..sources.reader import SUFFIXES
 from . import entries
@@ -35,9 +36,17 @@ def check_outputs(config: pytest.Config, settings: Settings) -> None:
                     f"the baseline {name} is also this run's output, so a slower run would "
                     "replace it. Write to another file."
                 )
+    _check_storage(config)
     code = [output for output in settings.outputs.values() if output.resolve().suffix in CODE]
     ini = [config.inipath] if config.inipath else []
     refuse_inputs(settings, [*code, *ini, *settings.shape_files.paths.values()])
+
+
+def _check_storage(config: pytest.Config) -> None:
+    option = config.option
+    folder = option.benchmark_storage.removeprefix("file://")
+    if (option.benchmark_save or option.benchmark_autosave) and "://" not in folder:
+        check_folder(config.invocation_params.dir / folder, "the saved runs")
 
 
 def refuse_inputs(settings: Settings, inputs: Iterable[Path]) -> None:
