@@ -5,7 +5,6 @@ last commit that is 10 % slower than twenty within 1 %, and at times a slowdown 
 It also takes a speed-up for a fluke if the next few commits lose it.
 """
 
-import re
 from bisect import bisect_left
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import partial
@@ -17,10 +16,11 @@ from typing import Any, NamedTuple
 
 from asv.graph import Graph
 
+from .series import is_on_gpu
+
 FEWEST, MOST = 4, 10  # How many earlier times show the noise.
 DEEP = 3  # By how many times that noise a short stretch must stand out.
 BUSY = 2  # Below this factor, slow times on a CPU, or those that recur, may be the machine's.
-_ON_GPU = re.compile(r"\.track_(cuda|musa)_")  # OpenCL may run on a CPU.
 _found_by_asv = Graph.get_steps
 
 
@@ -86,7 +86,7 @@ def _least_from(times: Sequence[float]) -> list[float]:
 def _get_steps(graph: Graph) -> Any:
     if graph.scalar_series:  # Ours have a series for each shape.
         return _found_by_asv(graph)
-    rows, is_gpu = graph.get_data(), bool(_ON_GPU.search(graph.benchmark_name))
+    rows, is_gpu = graph.get_data(), is_on_gpu(graph.benchmark_name)
     steps = []
     for column, levels in enumerate(_found_by_asv(graph)):
         series = {revision: row[column] for revision, row, _ in rows if row[column] is not None}

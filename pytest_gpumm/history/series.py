@@ -61,6 +61,11 @@ def key_of(facts: Facts) -> str:
     return key(machine_name(facts.device_name), benchmark_name(facts), facts.shape)
 
 
+def is_on_gpu(benchmark: str) -> bool:
+    """Whether that is certain: OpenCL may run on a CPU."""
+    return bool(re.search(r"\.track_(cuda|musa)_", benchmark))
+
+
 def machine_name(model: str) -> str:
     return "-".join(re.findall(r"[A-Za-z0-9]+", model))[:120] or _spelled(model)
 

@@ -12,6 +12,7 @@ from .nights import COULD_NOT_RUN, RUN, Fault, Night, Part
 from .store import Sheet
 
 Step = tuple[str, str]  # The commit from which a case is slower, and what to say of it.
+DOUBT = "On a busy CPU the machine may be the cause. --gpu-against measures both commits again."
 
 
 def nights_of(sheets: Sequence[Sheet], steps: Mapping[str, Step], project: Path) -> list[Night]:
@@ -63,4 +64,5 @@ def _steps(site: Path) -> Iterator[tuple[str, Step]]:
             machine = params.get("machine", index["params"]["machine"][0])
             key = series.key(machine, benchmark["name"], benchmark["params"][0][column].strip("'"))
             message = f"{Slower.prefix}: its time steps from {seconds(best)} to {seconds(now)}."
+            message += "" if series.is_on_gpu(benchmark["name"]) else f" {DOUBT}"
             yield key, (index["revision_to_hash"][str(jumps[0][1])], message)
