@@ -57,8 +57,10 @@ def dips(times: Sequence[float]) -> list[tuple[int, int]]:
 
 def reverted(times: Sequence[float], is_gpu: bool) -> set[int]:
     """Where slow stretches were undone. Taken for noise, they would hide the next slowdown."""
+    if not _are_times(times):
+        return set()
     found: set[int] = set()
-    for end in range(1, len(times) if min(times, default=0) > 0 else 0):
+    for end in range(1, len(times)):
         is_quick = partial(ge, sqrt(times[end - 1] * times[end]))
         first = next((at + 1 for at in reversed(range(end)) if is_quick(times[at])), 0)
         before = times[max(0, first - MOST) : first]
@@ -71,8 +73,13 @@ def reverted(times: Sequence[float], is_gpu: bool) -> set[int]:
     return found
 
 
+def _are_times(values: Sequence[float]) -> bool:
+    """A team's other benchmarks need not be."""
+    return min(values, default=0) > 0
+
+
 def _ranges_before(times: Sequence[float]) -> Iterator[tuple[int, float, float]]:
-    if min(times, default=0) <= 0:  # A team's other benchmarks need not be times.
+    if not _are_times(times):
         return
     for at in range(FEWEST, len(times)):
         before = times[max(0, at - MOST) : at]

@@ -24,11 +24,16 @@ def head(folder: Path) -> Commit:
 def check_recordable(root: Path, files: Iterable[Path]) -> None:
     """Refuse, before anything is measured, a run that could not honestly be filed under HEAD."""
     config.require_asv()
-    top = toplevel(root)
-    head(top)
+    head(toplevel(root))
     if path := config.find(root):
         config.read(path)
     check_folder(config.recording_folder(root), "the history")
+    check_committed(root, files)
+
+
+def check_committed(root: Path, files: Iterable[Path]) -> None:
+    """Refuse those of the repository's files that are not as HEAD has them."""
+    top = toplevel(root)
     paths = sorted({file.resolve() for file in files})
     own = [path for path in paths if path.is_relative_to(top) and not is_installed(path, top)]
     if changed := [str(path.relative_to(top)) for path in own if not _is_committed(path, top)]:

@@ -20,7 +20,8 @@ def record(
 ) -> list[str]:
     """Add the run to HEAD's results. Returns lines to print."""
     ran = [case for case in run.records if case.samples or case.outcome == "failed"]
-    points = [_point(case, about(case), _trouble_of(run)) for case in ran]
+    trouble = _trouble_of(run)
+    points = [_point(case, about(case), trouble) for case in ran]
     if not points:
         return ["Nothing was timed, so nothing was added to the ASV history."]
     notes = [] if os.environ.get(config.RESULTS_VARIABLE) else config.find_or_write(root)[1]

@@ -205,11 +205,11 @@ class Runner:
 
     def _check_committed(self, root: Path, job: Job) -> None:
         """Collection could check only the files that it found by reading."""
-        from ..history.committed import check_outside, check_recordable, without_built
+        from ..history.committed import check_committed, check_outside, without_built
 
         own = self._workers.files_of(job)
         if files := (own | self._workers.outside_files(job)) - self._committed:
-            check_recordable(root, without_built(root, files & own))
+            check_committed(root, without_built(root, files & own))
             check_outside(root, files)
             self._committed |= files
 
