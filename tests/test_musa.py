@@ -317,7 +317,8 @@ def test_kernels_that_cannot_start_are_told_why(on_host, bench, write):
 def test_driver_errors_are_reported_by_name(on_host, bench, monkeypatch, fault, message):
     monkeypatch.setenv("STAND_IN_FAIL", fault)
     run = bench(MUSA, "--gpu-kernel=musa/tiled", "--gpu-shape=20", "-k", "tiled", CHECK_ONLY)
-    (told,) = (run.skips or run.failures).values()
+    run.failures.pop("gpumm", None)  # The run's own error, that the kernel ran nowhere.
+    (told,) = (run.failures | run.skips).values()
     assert run.ret != 0 and message in told
 
 

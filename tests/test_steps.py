@@ -66,27 +66,28 @@ def test_asvs_settings_accept_those_slowdowns(history):
     assert "The last run was green" in (history.path / "site/index.html").read_text()
 
 
-@pytest.mark.parametrize(("backend", "is_doubted"), [("cpu", True), ("cuda", False)])
-def test_step_on_a_cpu_is_red_but_may_be_the_machines(tmp_path, backend, is_doubted):
-    repository = Repository(tmp_path / "project")
+def page_after_a_step(folder, cases_taking):
+    repository = Repository(folder / "project")
     for time in [2e-6] * 4 + [3e-6] * 2:
         repository.commit()
-        record(run_of(case(time=time, backend=backend)), repository.path, about, about_total)
+        record(run_of(*cases_taking(time)), repository.path, about, about_total)
     repository.run("pytest_gpumm.history", "--site=site")
-    page = (repository.path / "site/index.html").read_text()
+    return (repository.path / "site/index.html").read_text()
+
+
+@pytest.mark.parametrize(("backend", "is_doubted"), [("cpu", True), ("cuda", False)])
+def test_step_on_a_cpu_is_red_but_may_be_the_machines(tmp_path, backend, is_doubted):
+    page = page_after_a_step(tmp_path, lambda time: [case(time=time, backend=backend)])
     assert "The last run was red" in page
     assert ("the machine may be the cause" in page) == is_doubted
 
 
 @pytest.mark.parametrize(("is_added", "colour"), [(True, "green"), (False, "red")])
 def test_vendor_is_judged_unless_it_was_added_for_comparison(tmp_path, is_added, colour):
-    repository = Repository(tmp_path / "project")
-    for time in [2e-6] * 4 + [3e-6] * 2:
-        repository.commit()
-        vendor = replace(case("cuda/cublas", time=time), is_added=is_added)
-        record(run_of(case(), vendor), repository.path, about, about_total)
-    repository.run("pytest_gpumm.history", "--site=site")
-    assert f"The last run was {colour}" in (repository.path / "site/index.html").read_text()
+    def cases_taking(time):
+        return [case(), replace(case("cuda/cublas", time=time), is_added=is_added)]
+
+    assert f"The last run was {colour}" in page_after_a_step(tmp_path, cases_taking)
 
 
 @pytest.mark.parametrize(
