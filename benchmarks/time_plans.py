@@ -10,8 +10,9 @@ import argparse
 import json
 from collections import Counter
 from collections.abc import Callable, Iterator
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ProcessPoolExecutor
 from functools import cache, partial
+from multiprocessing import get_context
 from pathlib import Path
 from random import Random
 from typing import NamedTuple
@@ -26,8 +27,11 @@ from pytest_gpumm.kernels.cuda.planning.problem import Problem, cdiv, round_up
 from pytest_gpumm.kernels.cuda.runtime.driver import Entry, Gpu, current_gpu
 from pytest_gpumm.kernels.cuda.vendor.rotation import Rotation
 
+from pytest_gpumm.compilers import nvrtc
+from pytest_gpumm.compilers.binary import Binary
+
 TIMES = Path(__file__).with_name("plan_times.jsonl")
-ROUNDS = 96  # Of seventeen problems each.
+ROUNDS = 96  # Of eighteen problems each.
 MOST_TERMS = 2**37  # With more, the card's heat decides among the quickest plans.
 COMPILED, TIMED = 6, 20  # The first plans of a problem, and those that others have had compiled.
 LIKELY = 1.25  # Times the least estimate.
@@ -142,6 +146,12 @@ def cases(rounds: int = ROUNDS, seed: int = 0) -> Iterator[Case]:
         """The second half of a low-rank adapter."""
         return layer("bfloat16", "nt")._replace(k=2 ** random.randint(3, 7))
 
+    def wide(layout: str) -> Case:
+        """Several waves with a short k, where writing C takes as long as summing it."""
+        n, _ = random.choice([*MODELS.values()]).weights(random)
+        m, k = 2 ** random.uniform(21.5, 24.5) / n, 2 ** random.uniform(6, 10.5)
+        return Case(round(m), n, round_up(round(k), 64), "bfloat16", layout)
+
     def decoding(dtype: str) -> Case:
         return layer(dtype, "nt")._replace(m=random.choice((1, 1, 2, 3, 4)))
 
@@ -157,6 +167,7 @@ def cases(rounds: int = ROUNDS, seed: int = 0) -> Iterator[Case]:
             deep("nt"),
             deep("nt" if turn % 3 else "nn"),
             shallow() if turn % 2 else deep("nt"),
+            wide("nt" if turn % 3 else "nn"),
             decoding("bfloat16" if turn % 2 else "float32"),
         ]
         yield from (case for case in drawn if case.m * case.n * case.k <= MOST_TERMS)
@@ -174,6 +185,12 @@ def likely_plans(gpu: Gpu, case: Case) -> list[Plan]:
             ranks[plan] = plan.microseconds / least + ALIKE * seen[kind]
             seen[kind] += 1
     return sorted(ranks, key=ranks.__getitem__)
+
+
+def build(entry: Entry, gpu: Gpu) -> Binary:
+    """It stays in the cache on disk, for the process that loads it."""
+    arch = entry.arch or f"sm_{gpu.capability}"
+    return nvrtc.compile_cubin(entry.source, entry.name, arch, entry.macros)
 
 
 def times(rotation: Rotation, plans: list[Plan]) -> dict[str, float]:
@@ -206,10 +223,11 @@ def main(cases: Callable[[int], Iterator[Case]], path: Path, rounds: int) -> Non
     name, gpu = first_gpu().model, current_gpu()
     print(name)
 
-    likely = {case: likely_plans(gpu, case) for case in cases(arguments.rounds)}
-    entries = {plan.entry for plans in likely.values() for plan in plans[:COMPILED]}
-    with ThreadPoolExecutor() as pool:
-        list(pool.map(Entry.load, entries))
+    drawn = [*cases(arguments.rounds)]
+    with ProcessPoolExecutor(mp_context=get_context("spawn")) as pool:
+        likely = dict(zip(drawn, pool.map(partial(likely_plans, gpu), drawn), strict=True))
+        entries = {plan.entry for plans in likely.values() for plan in plans[:COMPILED]}
+        list(pool.map(partial(build, gpu=gpu), entries))
     with arguments.file.open("w", buffering=1) as file:
         print(json.dumps({"device": name, "gpu": gpu}), file=file)
         for case, plans in likely.items():

@@ -30,6 +30,7 @@ from pytest_gpumm.kernels.cuda.planning.seating import IDLE
 from pytest_gpumm.kernels.cuda.planning.specialized import SpecializedPlan
 from pytest_gpumm.kernels.cuda.runtime import structs
 from pytest_gpumm.kernels.cuda.runtime.driver import Gpu, current_gpu
+from time_plans import build
 
 import pytest_gpumm
 from pytest_gpumm.compilers import nvrtc
@@ -81,12 +82,6 @@ def variety(plans):
         few.append(max(unseen, key=lambda plan: len(unseen[plan])))
         unseen = {plan: left - unseen[few[-1]] for plan, left in unseen.items()}
     return few
-
-
-def build(entry, gpu):
-    return nvrtc.compile_cubin(
-        entry.source, entry.name, entry.arch or f"sm_{gpu.capability}", entry.macros
-    )
 
 
 # Plans.
@@ -198,10 +193,7 @@ def test_each_piece_has_one_seat_and_all_seats_are_taken_at_once(problem):
 def test_seated_clusters_read_a_fifth_less_than_those_that_are_dealt_out():
     plans = hopper.plans(H100, problem(1024, 1024, 8192, "bfloat16"))
     plan = next(plan for plan in plans if plan.name == "hopper 128x128 2 parts")
-    seated, dealt = (
-        max(map(plan.grid.lines, order.spans)) for order in (plan.order, banded(plan.grid))
-    )
-    assert seated <= 0.8 * dealt
+    assert plan.order.most_lines <= 0.8 * banded(plan.grid).most_lines
 
 
 @seeded
@@ -325,6 +317,7 @@ def test_the_structs_that_python_packs_have_the_sizes_of_the_kernels_own(tmp_pat
         "DIVISOR": "Divisor", "WORK": "Work", "MATRIX": "Matrix<float16>",
         "OUTPUT": "Output<float>", "REPACK": "Repack<float>", "TENSOR_MAP": "TensorMap",
         "RANGE": "Range", "OPERAND": "Operand", "VECTORS": "Vectors",
+        "CLUSTER_WORK": "ClusterWork",
     }  # fmt: skip
     packed = {name: value for name, value in vars(structs).items() if isinstance(value, Struct)}
     lines = [f'#include "{split_precision.SPLIT_SOURCE}"', "__global__ void nothing() {}"]

@@ -27,6 +27,7 @@ from pytest_gpumm.backends.base import Replay
 
 from . import (
     _dot_products,
+    _low_rank,
     hopper,
     int4_hopper,
     int4_packed,
@@ -51,6 +52,7 @@ _BIAS, _RELU, _GELU = (partial(layer, epilogue) for epilogue in ("Bias", "Relu",
 
 def plans(gpu: Gpu, problem: Problem) -> Iterator[Launches]:
     yield from _dot_products.plans(gpu, problem)
+    yield from _low_rank.plans(gpu, problem)
     yield from hopper.plans(gpu, problem)
     yield from tensor_core.plans(gpu, problem)
     yield from split_precision.plans(gpu, problem)

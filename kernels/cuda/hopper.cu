@@ -60,7 +60,7 @@ __device__ void finish_narrowly(int columns, typename S::Sums& sums, Ring<S>& ri
 template <class S, bool BY_COLUMNS, bool ALIGNED, bool SLICED, class T = typename S::Element>
 __global__ void __launch_bounds__(S::THREADS, RESIDENTS<S>)
 one_tile(const __grid_constant__ TensorMap a, const __grid_constant__ TensorMap b,
-         const __grid_constant__ Output<T> given, const __grid_constant__ Work work) {
+         const __grid_constant__ Output<T> given, const __grid_constant__ ClusterWork work) {
   const auto out = given.template known<BY_COLUMNS, ALIGNED>();
   const auto consume = [&](Ring<S>& ring, int warpgroup, const Tile& tile) {
     using Parts = Exchange<S>;
@@ -80,7 +80,7 @@ one_tile(const __grid_constant__ TensorMap a, const __grid_constant__ TensorMap 
 template <class S, bool BY_COLUMNS, bool ALIGNED, class T = typename S::Element>
 __global__ void __launch_bounds__(S::THREADS, 1)
 many_tiles(const __grid_constant__ TensorMap a, const __grid_constant__ TensorMap b,
-           const __grid_constant__ Output<T> given, const __grid_constant__ Work work,
+           const __grid_constant__ Output<T> given, const __grid_constant__ ClusterWork work,
            const __grid_constant__ TensorMap c) {
   if (ALIGNED && threadIdx.x == 32) prefetch(c);
   const auto out = given.template known<BY_COLUMNS, ALIGNED>();
@@ -112,6 +112,58 @@ many_tiles(const __grid_constant__ TensorMap a, const __grid_constant__ TensorMa
       if (last) break;
     }
     writer.flush(ring.memory + warpgroup * BOX_BYTES, S::STAGE_BYTES);  // As in write_only_tile.
+  };
+  specialize<S>(a, b, work, [] { return true; }, consume);
+}
+
+// Ping-pong: two warpgroups each take whole tiles of 128 rows, and one writes while the other has
+// the tensor cores. If k is short, writing takes as long as summing, and here neither waits for
+// the other.
+template <class S, bool BY_COLUMNS, bool ALIGNED, class T = typename S::Element>
+__global__ void __launch_bounds__(S::THREADS, 1)
+ping_pong(const __grid_constant__ TensorMap a, const __grid_constant__ TensorMap b,
+          const __grid_constant__ Output<T> given, const __grid_constant__ ClusterWork work,
+          const __grid_constant__ TensorMap c) {
+  static_assert(S::WARPGROUPS == 2);
+  constexpr int TURN = 3;  // This barrier, and the next, each let one warpgroup begin.
+  if (ALIGNED && threadIdx.x == 32) prefetch(c);
+  const auto out = given.template known<BY_COLUMNS, ALIGNED>();
+  const auto consume = [&](Ring<S>& ring, int warpgroup, const Tile& first) {
+    const unsigned buffers = ring.stage(S::STAGES) + 2 * warpgroup * BOX_BYTES;
+    const int steps = first.steps;
+    unsigned side = 0;
+    if (warpgroup > 0) ring.skip(steps);
+    for (unsigned index = S::first(work) + warpgroup * gridDim.y; index < work.count;
+         index += 2 * gridDim.y) {
+      // A writer takes the rows that have its warpgroup's number, so the tile is moved to suit it.
+      Tile upper = S::tile(work, index), lower = upper;
+      upper.row -= 64 * warpgroup, lower.row = upper.row + 64;
+      Writer<T, S::BN> first_writer{out, work, ALIGNED ? &c : nullptr, warpgroup};
+      auto second_writer = first_writer;
+      first_writer.expect(upper, upper.column), second_writer.expect(lower, lower.column);
+      typename S::Sums sums[2];
+      if (index != S::first(work)) named_sync(TURN + warpgroup, 256);
+#pragma unroll 1
+      for (int step = 0; step < steps; ++step) {
+        const unsigned of_a = S::a(ring.stage(), 0), of_b = S::b(ring.stage(), 0);
+        ring.await_full();
+        wgmma_begin();
+        S::multiply(sums[0], of_a, of_b, 0, step > 0);
+        S::multiply(sums[1], of_a, of_b, 1, step > 0);
+        wgmma_commit();
+        wgmma_wait<1>();
+        if (step > 0) ring.release_previous(), ring.release_previous();
+        ring.advance();
+      }
+      if (index + gridDim.y < work.count) named_arrive(TURN + 1 - warpgroup, 256);
+      wgmma_wait<0>();
+      pin(sums[0]), pin(sums[1]);
+      ring.release_previous(), ring.release_previous();
+      ring.skip(steps);
+      first_writer.pass_on(sums[0], upper, buffers, side);
+      second_writer.pass_on(sums[1], lower, buffers, side);
+    }
+    if (ALIGNED) await_stored_boxes<0>();
   };
   specialize<S>(a, b, work, [] { return true; }, consume);
 }

@@ -43,6 +43,7 @@ WIDTHS = {
 }
 TEAMS = ((1, 1), (2, 1), (1, 2), (2, 2), (4, 1), (1, 4), (4, 2), (2, 4))
 PARTS = (2, 3, 4, 8)
+MOST_PING_PONG_STEPS = 32  # With more it gains nothing.
 BOX_BYTES = 64 * 128  # As in tiles/writer.cuh.
 
 
@@ -128,6 +129,27 @@ class HopperPlan(SpecializedPlan):
         return [align_lines(self.a, self.b, sources, copies)]
 
 
+class PingPongPlan(HopperPlan):
+    @cached_property
+    def entry(self) -> Entry:
+        name = self.instance("ping_pong", self.problem.dtype)
+        return Entry(SOURCE, name, ARCH, self.problem.macros)
+
+    @property
+    def choices(self) -> tuple[str, ...]:
+        return *super().choices, "ping-pong"
+
+    @property
+    def fits(self) -> bool:
+        """One warpgroup must have the registers for a whole tile."""
+        bm, bn, *_ = self.tile
+        is_short = self.stays and self.steps <= MOST_PING_PONG_STEPS and not self.problem.groups
+        return bm == 128 and bn <= 192 and is_short and super().fits
+
+    def _between_tiles(self, costs: Costs) -> float:
+        return costs.next_turn + costs.rounded_alone * self.tile.bm * self.tile.bn
+
+
 def _edge(matrix: Matrix, rows: int, sharers: int, along_c: bool) -> Edge:
     """For tiles of so many `rows`. Along the lines of any matrix, they start at multiples of 8."""
     if matrix.rows > rows:
@@ -151,9 +173,9 @@ def plans(gpu: Gpu, problem: Problem) -> Iterator[HopperPlan]:
                 continue
             for slices, parts in cuts(gpu, turned, tile):
                 for residents in _residents(gpu, turned, tile, slices.count * parts):
-                    plan = HopperPlan(gpu, turned, slices, tile, a, b, parts, residents)
-                    if plan.fits:
-                        yield plan
+                    choices = (gpu, turned, slices, tile, a, b, parts, residents)
+                    both = (HopperPlan(*choices), PingPongPlan(*choices))
+                    yield from (plan for plan in both if plan.fits)
 
 
 def _suits_groups(tile: Tile) -> bool:

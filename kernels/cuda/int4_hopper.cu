@@ -89,7 +89,7 @@ __device__ void sum_tile(typename S::Sums& sums, Ring<S>& ring, int warpgroup, i
 template <class S, bool BY_COLUMNS, bool ALIGNED, bool STAYS, class T = typename S::Element>
 __global__ void __launch_bounds__(S::THREADS, 1)
 int4_hopper(const __grid_constant__ Slabs<T> a, const __grid_constant__ TensorMap b,
-            const __grid_constant__ Output<T> given, const __grid_constant__ Work work,
+            const __grid_constant__ Output<T> given, const __grid_constant__ ClusterWork work,
             const __grid_constant__ TensorMap c) {
   constexpr bool MAPPED = ALIGNED && STAYS;
   if (MAPPED && threadIdx.x == 32) prefetch(c);

@@ -84,7 +84,7 @@ template <class S, bool BY_COLUMNS, bool ALIGNED, class Fp8, int CHUNKS, bool BL
           class T = typename S::Element>
 __global__ void __launch_bounds__(S::THREADS, 1)
 scaled(const __grid_constant__ TensorMap a, const __grid_constant__ TensorMap b,
-       const __grid_constant__ Output<T> given, const __grid_constant__ Work work,
+       const __grid_constant__ Output<T> given, const __grid_constant__ ClusterWork work,
        const __grid_constant__ TensorMap c) {
   constexpr bool MAPPED = ALIGNED && STAYS;
   if (MAPPED && threadIdx.x == 32) prefetch(c);

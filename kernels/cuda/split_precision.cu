@@ -79,8 +79,8 @@ __device__ bool three_products(typename S::Sums& sums, Ring<S>& ring, int warpgr
 template <class S, bool BY_COLUMNS, bool ALIGNED, int A_VECTOR, int B_VECTOR>
 __global__ void __launch_bounds__(S::THREADS, 1)
 split_precision(const __grid_constant__ TensorMap a, const __grid_constant__ TensorMap b,
-                const __grid_constant__ Output<float> given, const __grid_constant__ Work work,
-                const Range* rows, const Range* columns,
+                const __grid_constant__ Output<float> given,
+                const __grid_constant__ ClusterWork work, const Range* rows, const Range* columns,
                 const __grid_constant__ Matrix<float> whole_a,
                 const __grid_constant__ Matrix<float> whole_b) {
   static_assert(S::BM == full_range::SIDE && S::BN <= full_range::SIDE);

@@ -68,7 +68,7 @@ template <class S, bool BY_COLUMNS, bool ALIGNED, bool B_K_MAJOR, int A_VECTOR, 
 __global__ void __launch_bounds__(S::THREADS, 1)
 three_products_hopper(const __grid_constant__ TensorMap a, const __grid_constant__ TensorMap b,
                       const __grid_constant__ Output<float> given,
-                      const __grid_constant__ Work work,
+                      const __grid_constant__ ClusterWork work,
                       const __grid_constant__ Matrix<float> whole_a,
                       const __grid_constant__ Matrix<float> whole_b) {
   __shared__ SecondTry<S> second_try;

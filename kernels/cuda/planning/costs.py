@@ -16,7 +16,7 @@ class Costs(NamedTuple):
     write: float = 0.382  # A byte of C, which may stay in L2.
     split_write: float = 8.8  # More, if another tile writes the rest of its sector.
     l2: float = 0.215  # A byte from L2 to a group of multiprocessors, however many want it.
-    l2_overreach: float = 0.0158  # One that only the unluckiest group reads.
+    l2_overreach: float = 0.1  # One that only the unluckiest group reads.
     l2_drift: float = 0.37  # More for any of them, once blocks have drifted apart,
     l2_drift_of_a: float = 0.0458  # and then for each byte of A that is asked for.
     l2_fill: float = 0.32  # A byte that enters L2 from memory.
@@ -60,6 +60,8 @@ class Costs(NamedTuple):
     next_tile: float = 304
     next_block: float = 1700
     rounded: float = 0.11  # Each element of a tile that is written behind the next.
+    next_turn: float = 150  # As `next_tile` and `rounded`, in ping-pong.
+    rounded_alone: float = 0.09
     stored: float = 0.0691  # Each byte of any other.
     scattered: float = 0.165  # Each element more, if the lines of C are not aligned.
 
@@ -87,6 +89,13 @@ class Costs(NamedTuple):
     dot_queued: float = 1860  # The latency of a thread's loads.
     dot_term: float = 10.1  # For a block, and each element that a thread loads,
     dot_sum: float = 73.4  # and each sum that it keeps.
+
+    # _low_rank.cu
+    rank_launch: float = 2.2  # Microseconds.
+    rank_write: float = 1.05  # A byte of C, as for memory.
+    rank_queued: float = 700  # The latency of a warp's first loads,
+    rank_strip: float = 250  # and of each strip.
+    rank_term: float = 5  # For a block, and each term of B that it loads.
 
     # scaled.cu, for each step
     fp8_column: float = 2.66  # What one warpgroup takes for a column,

@@ -109,11 +109,6 @@ class Plan(Launches):
         return Edge(), Edge()
 
     @property
-    def meets_first(self) -> bool:
-        """Whether the blocks of a team wait for each other before they fetch anything."""
-        return False
-
-    @property
     def tile_list(self) -> TileList:
         return TileList.of(self.problem, *self.piece[:2])
 
@@ -169,7 +164,7 @@ class Plan(Launches):
     def _work(self, listed: int) -> bytes:
         problem, slices = self.problem, self.slices
         steps = (cdiv(problem.k, slices.bk), cdiv(slices.steps, self.piece[2]))
-        rest = (steps, slices.count, listed, self.meets_first)
+        rest = (steps, slices.count, listed)
         return work(self.gpu, problem, self.grid, self.order, self.edges, *rest)
 
 

@@ -1,28 +1,26 @@
 """Cutting a product into numbered pieces of work, for tiles/schedule.cuh.
 
-Multiprocessors come in groups (NVIDIA's GPCs). L2 sends a group a line only once if several of its
-members ask at the same time, and what a group can take in limits many products. Lone blocks fill
-one group after another, so each run of so many tiles should be a near square of C. For clusters,
-see seating.py.
+L2 sends a group of multiprocessors (a GPC) a line only once if several of its members ask at the
+same time, and what a group can take in limits many products. So the pieces that land in one group
+should be a near square of C. seating.py knows which those are.
 """
 
 from functools import lru_cache
-from math import gcd
 from typing import NamedTuple
 
-from ..runtime.driver import Gpu
-from ..runtime.structs import SEATS, WORK, divisor
-from .problem import Matrix, Problem, cdiv
+import numpy as np
 
-GROUP = 16  # Multiprocessors, in most groups. Others have half as many.
-HEIGHTS = (1, 2, 3, 4, 5, 6, 8, 16, 32)  # Of a band, in pieces.
+from ..runtime.driver import Gpu
+from ..runtime.structs import WORK, divisor
+from .problem import Matrix, Problem, cdiv
+from .seating import GROUP, GROUPS, Landings, lone_landings, seats
+
+HEIGHTS = (1, 2, 3, 4, 5, 6, 7, 8, 16, 32)  # Of a band, in pieces.
 MEMORY_WEIGHT = 2  # How much more a byte from memory costs than one from L2.
 FEW_ROWS = 512  # All the tiles along such a side run at once.
 L2_KEEPS = 0.8  # Of its size.
 L2_SPARES = 0.55  # With more that is meant to stay, a line that streams leaves before it is used.
-
-Run = tuple[int, int]  # The number of its first piece, and of the first after it.
-Span = tuple[float, float]  # Rows and columns of pieces.
+FEWEST_STEPS = 16  # With less to read, starting idle clusters costs more than it saves.
 
 
 class Edge(NamedTuple):
@@ -36,7 +34,8 @@ class Order(NamedTuple):
     """In which the pieces are taken."""
 
     height: int  # Of a band.
-    spans: list[Span]  # What a group works on, for each share of the work that it may get.
+    lines: float  # Of A and B together, that a group reads in the mean.
+    most_lines: float  # That the unluckiest group reads, for which all have to wait.
     seats: bytes = b""  # The piece of each cluster, if that is not its own number.
 
 
@@ -49,7 +48,6 @@ class Grid(NamedTuple):
     across: int
     blocks: int  # That work on a piece, as one cluster.
     running: int  # Pieces at once.
-    together: int  # Of those, in one group.
 
     @classmethod
     def of(
@@ -58,68 +56,42 @@ class Grid(NamedTuple):
         """With k in `cuts` slices."""
         running = min(problem.tiles(*piece) * cuts, gpu.multiprocessors // blocks)
         counts = (cdiv(problem.m, piece[0]), cdiv(problem.n, piece[1]))
-        return cls(*piece, *counts, blocks, running, cdiv(GROUP * running, gpu.multiprocessors))
+        return cls(min(piece[0], problem.m), min(piece[1], problem.n), *counts, blocks, running)
 
     @property
-    def is_one_wave(self) -> bool:
-        return self.running >= self.down * self.across
+    def heights(self) -> list[int]:
+        """Those worth trying, from the highest."""
+        return sorted({min(height, self.down) for height in HEIGHTS}, reverse=True)
 
-    def span(self, height: int, count: int) -> Span:
-        """Over how many rows and columns of pieces `count` in a row stretch, in such a band."""
-        straddling = height - gcd(height, GROUP // 2)
-        columns = min(max((count + straddling) / height, 1), self.across)
-        return min(max(min(height, count), count / self.across), self.down), columns
+    def span(self, height: int) -> tuple[float, float]:
+        """About how many rows and columns of pieces are being worked on at once."""
+        columns = min(max(self.running / height, 1), self.across)
+        return min(max(min(height, self.running), self.running / self.across), self.down), columns
 
-    def group_span(self, height: int) -> Span:
-        """About how many different rows and columns of pieces a group works on."""
-        if self.blocks > 1:
-            down, across = self.span(height, self.running)
-            return _distinct(down, self.together), _distinct(across, self.together)
-        # In one wave the slowest group counts, and that may be one in the last, lower band.
-        last = self.down % height if self.is_one_wave else 0
-        return max((self.span(h, self.together) for h in (height, last or height)), key=self.lines)
-
-    def group_spans(self, height: int) -> list[Span]:
-        """The same, counted for each place at which a group's run of lone blocks may begin."""
-        if self.blocks > 1:
-            down, across = self.group_span(height)
-            products = max(self.together / (self.down * self.across), 1)  # Slices, or of a batch.
-            return [(products * down, products * across)]
-        # Groups begin at multiples of half their size, if they are equally full.
-        starts = range(0, self.running - self.together + 1, GROUP // 2 - (self.running % GROUP > 0))
-        return spans(self.down, self.across, height, tuple((i, i + self.together) for i in starts))
-
-    def lines(self, span: Span) -> float:
-        """Of A and B together."""
-        return span[0] * self.rows + span[1] * self.columns
-
-
-@lru_cache(maxsize=16384)
-def spans(down: int, across: int, height: int, runs: tuple[Run, ...]) -> list[Span]:
-    """Of each run, among so many pieces in bands of this height."""
-    rows, columns = [], []
-    for index in range(runs[-1][1]):
-        product, within = divmod(index, down * across)
-        band, place = divmod(within, height * across)
-        column, row = divmod(place, min(height, down - band * height))
-        rows.append((product, band, row))
-        columns.append((product, column))
-    return [(len({*rows[first:end]}), len({*columns[first:end]})) for first, end in runs]
+    def lines(self, down: float, across: float) -> float:
+        return down * self.rows + across * self.columns
 
 
 @lru_cache(maxsize=4096)
 def banded(grid: Grid) -> Order:
     """In the bands with which the groups and the whole GPU read least."""
 
-    def reads(height: int) -> float:
-        by_groups = grid.lines(grid.group_span(height)) * grid.running / grid.together
-        if grid.is_one_wave:
+    def reads(order: Order) -> float:
+        by_groups = GROUPS * _mean_lines(order)
+        if grid.running >= grid.down * grid.across:
             return by_groups
-        by_all = grid.lines(grid.span(height, grid.running))
-        return MEMORY_WEIGHT * by_all + by_groups * (grid.blocks == 1)
+        return MEMORY_WEIGHT * grid.lines(*grid.span(order.height)) + by_groups * (grid.blocks == 1)
 
-    height = min((min(height, grid.down) for height in reversed(HEIGHTS)), key=reads)
-    return Order(height, grid.group_spans(height))
+    if grid.blocks == 1:
+        return min(_counted(grid, lone_landings(grid.running)), key=reads)
+    return min((_dealt_out(grid, height) for height in grid.heights), key=reads)
+
+
+def seated(gpu: Gpu, grid: Grid, count: int, steps: int) -> Order:
+    """For `count` clusters that run at once. Idle ones among them even out the groups."""
+    room = min(gpu.clusters[grid.blocks - 1], GROUPS * GROUP // grid.blocks)
+    pieces, landings = seats(grid.blocks, count, max(room * (steps >= FEWEST_STEPS), count))
+    return min(_counted(grid, landings), key=_mean_lines)._replace(seats=pieces)
 
 
 def streaming(gpu: Gpu, problem: Problem) -> tuple[bool, bool]:
@@ -144,16 +116,48 @@ def work(
     steps: tuple[int, int],
     slices: int,
     listed: int,
-    meets_first: bool,
 ) -> bytes:
     """`steps` are those of k and of one slice. The tiles of groups are `listed` at an address."""
     down, across, height = grid.down, grid.across, order.height
     sizes = (problem.m, problem.n, *steps, grid.rows, grid.columns)
     divisors = (down * across, height * across, height, down % height or height)
     counts = (down * across * slices * problem.batches, down // height)
-    seats = order.seats or bytes(range(SEATS))
-    rest = (*edges[0], *edges[1], listed, *streaming(gpu, problem), meets_first, seats)
+    rest = (*edges[0], *edges[1], listed, across - 1, *streaming(gpu, problem))
     return WORK.pack(*sizes, *counts, *map(divisor, divisors), *rest)
+
+
+def _mean_lines(order: Order) -> float:
+    return (order.lines + 2 * order.most_lines) / 3
+
+
+def _counted(grid: Grid, landings: Landings) -> list[Order]:
+    """With each height of a band."""
+    heights = tuple(grid.heights)
+    lines = _spans(grid.down, grid.across, heights, landings) @ (grid.rows, grid.columns)
+    return [*map(Order, heights, lines.mean((1, 2)).tolist(), lines.max(2).mean(1).tolist())]
+
+
+@lru_cache(maxsize=4096)
+def _spans(down: int, across: int, heights: tuple[int, ...], landings: Landings) -> np.ndarray:
+    """For each height, landing and run: in how many rows and columns its pieces lie."""
+    height, runs = np.array(heights)[:, None], np.array(landings)
+    product, within = np.divmod(np.arange(runs.max()), down * across)  # Slices, or of a batch.
+    band, place = np.divmod(within, height * across)
+    column, row = np.divmod(place, np.minimum(height, down - band * height))
+    column = np.where(band % 2, across - 1 - column, column)
+    lines = np.stack([product * down + band * height + row, product * across + column], -1)
+    # A run that is shorter than the longest repeats its last piece.
+    first, end = runs[..., :1], runs[..., 1:]
+    taken = np.sort(lines[:, np.minimum(first + np.arange((end - first).max()), end - 1)], 3)
+    return (np.diff(taken, axis=3) > 0).sum(3) + (end > first)
+
+
+def _dealt_out(grid: Grid, height: int) -> Order:
+    """Clusters without seats: a group's pieces lie anywhere among those that are running."""
+    together = cdiv(grid.running, GROUPS)
+    products = max(together / (grid.down * grid.across), 1)
+    lines = products * grid.lines(*(_distinct(count, together) for count in grid.span(height)))
+    return Order(height, lines, lines)
 
 
 def _distinct(choices: float, draws: float) -> float:

@@ -1,59 +1,60 @@
-"""Which piece of C each cluster takes, if all of them run at once.
+"""Where the blocks of a launch land, and which piece of C each cluster takes for that reason.
 
-The GPU deals clusters out to its groups of multiprocessors in turn, so neighbouring pieces would
-share no reads (see schedule.py). Here the clusters are sorted by the group that they will land in,
-and take the pieces in that order. Where L2 is the limit, that saves up to a third of the time.
+Multiprocessors come in groups (NVIDIA's GPCs). Lone blocks fill one group after another. Clusters
+are dealt out to the groups in turn, so neighbouring pieces would share no reads (see schedule.py).
+If all of them run at once, they are therefore sorted by the group that they will land in, and take
+the pieces in that order. Where L2 is the limit, that saves up to a third of the time.
 
-CUDA promises nothing about where a block lands. The rule in `_half` is what %smid shows on an H100,
-and where it is wrong only time is lost.
+Which group comes first depends on earlier launches, so there is one landing for each. CUDA promises
+nothing of this. The rules are what %smid shows on an H100, and where they are wrong only time is
+lost.
 """
 
 from bisect import bisect_left
 from functools import lru_cache
+from itertools import accumulate, pairwise
 
-from ..runtime.driver import Gpu
-from .problem import cdiv
-from .schedule import GROUP, Grid, Order, Run, spans
+Run = tuple[int, int]  # The number of a group's first piece, and of the first after them.
+Landings = tuple[tuple[Run, ...], ...]  # Each has a run for every group but the small one.
 
-GROUPS = 8  # Of GROUP multiprocessors, or up to two more.
-SMALL_GROUP = GROUP // 2  # One group offers clusters only so many multiprocessors,
-LOOSE_PAIRS = 4  # and the rest of its own as pairs, which take the first clusters of two.
+PAIRS = (4, 8, 8, 8, 8, 8, 9, 9)  # Of multiprocessors, in each group.
+LOOSE_PAIRS = 4  # Others, that belong to none and take the first blocks.
+GROUPS, GROUP, SMALL_GROUP = len(PAIRS), 2 * PAIRS[1], 2 * PAIRS[0]
 IDLE = 255  # The piece of a cluster that only keeps a place empty.
-FEWEST_STEPS = 16  # With less to read, starting such clusters costs more than it saves.
 
 
-def seated(gpu: Gpu, grid: Grid, count: int, steps: int) -> Order:
-    """For `count` clusters of so many steps each. Idle ones among them even out the groups."""
-    room = min(gpu.clusters[grid.blocks - 1], GROUPS * GROUP // grid.blocks)
-    seats, runs = _seats(grid.blocks, count, max(room, count) if steps >= FEWEST_STEPS else count)
-
-    def reads(order: Order) -> float:
-        lines = [*map(grid.lines, order.spans)]
-        return max(lines) + sum(lines) / len(lines)
-
-    heights = range(1, min(grid.down, cdiv(count, GROUPS) + 1) + 1)
-    return min(
-        (Order(h, spans(grid.down, grid.across, h, runs), seats) for h in heights), key=reads
-    )
+@lru_cache(maxsize=256)
+def lone_landings(count: int) -> Landings:
+    """The groups take turns to claim a block, first for each pair and then for its other half."""
+    turns = [g for turn in range(max(PAIRS)) for g, pairs in enumerate(PAIRS) if turn < pairs]
+    loose = min(2 * LOOSE_PAIRS, count)
+    sizes = [(2 * turns)[: count - loose].count(group) for group in range(GROUPS)]
+    landings = []
+    for first in range(GROUPS):
+        runs = [*pairwise(accumulate(sizes[first:] + sizes[:first], initial=loose))]
+        del runs[-first % GROUPS]
+        landings.append(tuple(runs))
+    return tuple(landings)
 
 
 @lru_cache(maxsize=4096)
-def _seats(blocks: int, count: int, launched: int) -> tuple[bytes, tuple[Run, ...]]:
-    """The piece of each cluster, and the pieces of each two neighbouring halves."""
+def seats(blocks: int, count: int, launched: int) -> tuple[bytes, Landings]:
+    """The piece of each cluster that is `launched`. Only `count` of them have one."""
     places = sorted((_half(cluster, blocks), cluster) for cluster in range(launched))
     taken = [places[(2 * piece + 1) * launched // (2 * count)] for piece in range(count)]
     pieces = {cluster: piece for piece, (_, cluster) in enumerate(taken)}
-    starts = [bisect_left(taken, (half, 0)) for half in range(2 * GROUPS + 1)]
-    seats = bytes(pieces.get(cluster, IDLE) for cluster in range(launched))
-    return seats, tuple(zip(starts, starts[2:], strict=False))
+    starts = [bisect_left(taken, (half, 0)) for half in range(2 * GROUPS)]
+    runs = [*zip(starts, starts[2:], strict=False)]
+    landings = ((*runs[: 2 * small : 2], *runs[2 * small + 1 :: 2]) for small in range(GROUPS))
+    return bytes(pieces.get(cluster, IDLE) for cluster in range(launched)), tuple(landings)
 
 
 def _half(cluster: int, blocks: int) -> int:
     """Which half of a group it lands in, from 0 to 15.
 
     The early rounds visit all groups, and their g-th cluster gets half 2g. The late ones skip the
-    small group, and their g-th gets 2g + 1. Where that group stands in the round varies, so a
-    group is 2g with either 2g + 1 or 2g - 1: any two neighbouring halves may be one.
+    small group, and their g-th gets 2g + 1. So a group before the small one is 2g with 2g + 1, and
+    one after it is 2g with 2g - 1.
     """
     cluster -= LOOSE_PAIRS * (blocks == 2)
     early = SMALL_GROUP // blocks * GROUPS

@@ -7,12 +7,13 @@ from typing import ClassVar, NamedTuple
 
 from ..passes.repack import Repack
 from ..runtime.driver import Launch
+from ..runtime.structs import CLUSTER_WORK, SEATS
 from . import schedule
 from .costs import Costs, slowest
 from .panel import BK, Panel
 from .plan import Plan, spell
 from .problem import CACHE_LINE, Problem, cdiv
-from .seating import seated
+from .seating import GROUP
 from .traffic import SECTOR, Traffic
 
 ARCH = "sm_90a"
@@ -118,7 +119,7 @@ class SpecializedPlan(Plan):
     def order(self) -> schedule.Order:
         is_one_wave = self.jobs <= self.gpu.clusters[self.cluster - 1] and not self.problem.groups
         if self.cluster > 1 and is_one_wave and self.residents == 1:
-            return seated(self.gpu, self.grid, self.jobs, self.steps)
+            return schedule.seated(self.gpu, self.grid, self.jobs, self.steps)
         return schedule.banded(self.grid)
 
     @cached_property
@@ -187,13 +188,10 @@ class SpecializedPlan(Plan):
         waves = self._wave(costs, max(last, 1))
         if self.waves > 1:
             waves += (self.waves - 1) * self._wave(costs, full)
-        ends = self._ends(costs)
-        between = ends + (costs.next_tile if self.stays else costs.next_block)
-        if self.hides_writing:
-            between = costs.next_tile + costs.rounded * tile.bm * tile.bn
-            between = between + costs.third_warpgroup * (tile.bm > 128)
         short = (tile.bm / tile.across + tile.bn / tile.down) * (-self.problem.k % BK) / BK
-        cycles = costs.block * full * self.cluster + ends + (self.waves - 1) * between
+        cycles = costs.block * full * self.cluster + self._ends(costs)
+        if self.waves > 1:
+            cycles = cycles + (self.waves - 1) * self._between_tiles(costs)
         cycles = cycles + costs.tma_short * short * self.waves * self.residents
         # Several short lines lie in one of the cache, and each piece asks for each of them alone.
         in_one = CACHE_LINE // (self.problem.k * self.problem.itemsize)
@@ -211,6 +209,13 @@ class SpecializedPlan(Plan):
     def hides_writing(self) -> bool:
         """Whether a tile is written while the next is summed."""
         return False
+
+    def _between_tiles(self, costs: Costs) -> float:
+        """Cycles from a multiprocessor's last step of one tile to its first of the next."""
+        bm, bn, *_ = self.tile
+        if self.hides_writing:
+            return costs.next_tile + costs.rounded * bm * bn + costs.third_warpgroup * (bm > 128)
+        return self._ends(costs) + (costs.next_tile if self.stays else costs.next_block)
 
     def _wave(self, costs: Costs, clusters: int) -> float:
         """Microseconds for the steps of so many clusters that run at once."""
@@ -233,7 +238,7 @@ class SpecializedPlan(Plan):
     def _sharing(self, costs: Costs) -> float:
         factors = (
             (costs.l2_seated if self.order.seats else costs.l2_clustered, self.cluster > 1),
-            (costs.l2_uneven, self.cluster == 1 and self.clusters % schedule.GROUP > 0),
+            (costs.l2_uneven, self.cluster == 1 and self.clusters % GROUP > 0),
             (costs.l2_parts, self.parts > 1),
             (costs.l2_long_team, max(self.tile.down, self.tile.across) > 2),
             (costs.l2_waves, self.waves > 1),
@@ -278,6 +283,7 @@ class SpecializedPlan(Plan):
 
     def launch(self, a: int, b: int, output: bytes, work: bytes, *more: bytes) -> Launch:
         """`a` and `b` are the addresses of what TMA reads."""
+        work = CLUSTER_WORK.pack(work, self.order.seats or bytes(range(SEATS)), self.meets_first)
         return Launch(
             self.entry, (self.cluster, len(self.order.seats) or self.clusters),
             self.map_of_a(a), self.panels[1].map(b), output, work, *more,

@@ -5,7 +5,8 @@ from typing import NamedTuple
 from ..runtime.driver import Gpu
 from .costs import Costs, slowest
 from .problem import CACHE_LINE, Problem
-from .schedule import GROUP, Grid, Order
+from .schedule import Grid, Order
+from .seating import GROUP
 
 SECTOR = 32  # Bytes: the least that L2 reads or writes.
 
@@ -38,10 +39,9 @@ class Traffic(NamedTuple):
     ) -> "Traffic":
         """`waste` is a share of A's bytes, and of B's. `split` is one of C's."""
         line = problem.k * problem.itemsize / gpu.memory_rate
-        rows, columns = min(grid.rows, problem.m), min(grid.columns, problem.n)
+        rows, columns = grid.rows, grid.columns
         pieces = problem.tiles(grid.rows, grid.columns)
-        reads = [down * rows + across * columns for down, across in order.spans]
-        mean, groups = sum(reads) / len(reads), pieces / grid.running * gpu.multiprocessors / GROUP
+        groups = pieces / grid.running * gpu.multiprocessors / GROUP
         whole = (problem.a.count * problem.m * line, problem.b.count * problem.n * line)
         streamed = streams[0] * whole[0] + streams[1] * whole[1]
         written = problem.batches * problem.m * problem.n * problem.itemsize / gpu.memory_rate
@@ -56,8 +56,8 @@ class Traffic(NamedTuple):
             sum(whole) * (1 - grid.running * grid.blocks / gpu.multiprocessors),
             written,
             written * split,
-            groups * mean * line,
-            groups * (max(reads) - mean) * line,
+            groups * order.lines * line,
+            groups * (order.most_lines - order.lines) * line,
             pieces * (rows * waste[0] + columns * waste[1]) * line,
             pieces * (rows * ragged[0] + columns * ragged[1]) * line,
             pieces * rows * line,

@@ -4,9 +4,10 @@ from struct import Struct
 
 INT, POINTER = Struct("i").pack, Struct("P").pack
 
-SEATS = 77  # tiles/schedule.cuh
-DIVISOR = Struct("3I")
-WORK = Struct("6i2I" + 4 * f"{DIVISOR.size}s" + f"4iP???{SEATS}s")
+DIVISOR = Struct("3I")  # tiles/schedule.cuh
+WORK = Struct("6i2I" + 4 * f"{DIVISOR.size}s" + "4iPi??2x")
+SEATS = 72  # tiles/specialized.cuh
+CLUSTER_WORK = Struct(f"{WORK.size}s{SEATS}s?7x")
 MATRIX = Struct("Pqqqiii4x")  # tiles/operands.cuh
 VECTORS = Struct("PPii")  # tiles/epilogue.cuh
 OUTPUT = Struct(f"Pqi??2xq{VECTORS.size}s")

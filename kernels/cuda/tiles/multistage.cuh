@@ -110,13 +110,17 @@ __device__ void accumulate(Math& math, typename S::Stage* stages, const Matrix<T
   await_previous_kernel(ready + upper_half(from_a.next) + upper_half(from_b.next));
 #pragma unroll 1
   for (int step = 0; step < S::STAGES - 1; ++step) load(step, step);
+  // The largest tile has a multiprocessor to itself, so its warps must fill each other's gaps: one
+  // half multiplies while the other asks for its copies.
+  const bool loads_last = S::BM * S::BN > 128 * 128 && threadIdx.x >= THREADS / 2;
   int slot = 0, spare = S::STAGES - 1;
 #pragma unroll 1
   for (int step = 0; step < tile.steps; ++step) {
     await_copies<S::STAGES - 2>();
     sync_threads<THREADS>();
-    load(step + S::STAGES - 1, spare);
+    if (!loads_last) load(step + S::STAGES - 1, spare);
     math.multiply(stages[slot]);
+    if (loads_last) load(step + S::STAGES - 1, spare);
     spare = slot, slot = slot + 1 == S::STAGES ? 0 : slot + 1;
   }
 }

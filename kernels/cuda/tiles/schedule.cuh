@@ -44,12 +44,9 @@ struct TileList {
   struct alignas(16) { int row, column, group, end; } tiles[1];
 };
 
-// The first clusters of a launch start with the tile that their seat names, if any: see
-// planning/seating.py. At most 72 clusters have a GPU to themselves, and 5 more pad `Work`.
-constexpr unsigned SEATS = 77;
-
-// Tiles are numbered down the columns of one band of rows after another. So blocks that run
-// side by side cover a near square of C, and share what they read.
+// Tiles are numbered down the columns of one band of rows after another, and every second band runs
+// from right to left. So blocks that run side by side cover a near square of C, even at the end of
+// a band, and share what they read.
 struct Work {
   int m, n;
   int steps, steps_per_slice;
@@ -58,9 +55,8 @@ struct Work {
   Divisor per_slice, per_band, height, last_height;
   Edge a_edge, b_edge;
   const TileList* list;
+  int last_column;
   bool a_streams, b_streams;  // It is read once, and is too large to stay in L2.
-  bool team_meets_first;      // Its blocks fetch nothing alone: see planning/specialized.py.
-  unsigned char seats[SEATS];
 
   __device__ unsigned size() const { return GROUPED ? list->count : count; }
 
@@ -71,8 +67,8 @@ struct Work {
     const int slice = BATCHED ? 0 : layer, batch = BATCHED ? layer : 0;
     const unsigned band = per_band.quotient(in_slice), in_band = in_slice - band * per_band.value;
     const Divisor down = band < full_bands ? height : last_height;
-    const int column = down.quotient(in_band);
-    const int row = band * height.value + in_band - column * down.value;
+    const int along = down.quotient(in_band), column = band % 2 ? last_column - along : along;
+    const int row = band * height.value + in_band - along * down.value;
     const int first_step = (slice + part) * steps_per_slice;
     return {row * tile_rows, column * tile_columns, slice, first_step,
             min(steps_per_slice, steps - first_step), m, n, batch, batch, batch};

@@ -18,7 +18,7 @@ struct SecondTry {
 
   // All the consumers call it, and it calls `multiply(tile)` for the rejected tiles, or for `all`.
   template <class Multiply>
-  __device__ void run(const Work& work, bool all, Multiply multiply) const {
+  __device__ void run(const ClusterWork& work, bool all, Multiply multiply) const {
     sync_threads<multistage::THREADS>();
     const unsigned again = __shfl_sync(~0u, all ? ~0u : rejected, 0);
     if (!again) return;

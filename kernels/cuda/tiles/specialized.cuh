@@ -7,6 +7,13 @@
 #pragma once
 #include "panel.cuh"
 
+constexpr unsigned SEATS = 72;  // The most clusters that have a GPU to themselves.
+
+struct ClusterWork : Work {
+  unsigned char seats[SEATS];  // The first tile of each cluster: see planning/seating.py.
+  bool team_meets_first;       // Its blocks fetch nothing alone: see planning/specialized.py.
+};
+
 // A team is DOWN x ACROSS tiles, and a cluster has PARTS teams.
 template <class Tiling, int STAGES_, int DOWN_, int ACROSS_, int PARTS_>
 struct Pipeline : Tiling {
@@ -33,11 +40,11 @@ struct Pipeline : Tiling {
 
   // The number of its first tile. Lone blocks have no seats, and are spared the wait to read one.
   static constexpr bool SEATED = TEAM * PARTS > 1 && !GROUPED;
-  __device__ static unsigned first(const Work& work) {
+  __device__ static unsigned first(const ClusterWork& work) {
     return SEATED && blockIdx.y < SEATS ? work.seats[blockIdx.y] : blockIdx.y;
   }
 
-  __device__ static Tile tile(const Work& work, unsigned index) {
+  __device__ static Tile tile(const ClusterWork& work, unsigned index) {
     Tile tile = work.tile(index, part());
     tile.top = tile.row + y() * Tiling::BM, tile.left = tile.column + x() * Tiling::BN;
     tile.row = min(tile.top, work.a_edge.last), tile.column = min(tile.left, work.b_edge.last);
@@ -64,6 +71,11 @@ struct Ring {
   __device__ void advance() {
     previous = slot;
     if (++slot == S::STAGES) slot = 0, lap ^= 1;
+  }
+
+  __device__ void skip(int steps) {
+    const unsigned place = slot + steps;
+    slot = place % S::STAGES, lap ^= place / S::STAGES % 2;
   }
 
   // Every producer of the team writes into this block, so every one must hear of it.
@@ -112,7 +124,7 @@ __device__ void fetch(unsigned panel, unsigned barrier, const TensorMap& map, in
 
 // Fills a stage for each of the tile's steps from `first` up to `end`.
 template <bool ALONE, class S, class A>
-__device__ void fetch_steps(Ring<S>& ring, const A& a, const TensorMap& b, const Work& work,
+__device__ void fetch_steps(Ring<S>& ring, const A& a, const TensorMap& b, const ClusterWork& work,
                             const Tile& tile, int first, int end) {
   constexpr int TERMS = S::B::TERMS;
   const int spare_bytes = (work.a_edge.spare * S::ACROSS + work.b_edge.spare * S::DOWN) * BK * 2;
@@ -138,7 +150,7 @@ __device__ void fetch_steps(Ring<S>& ring, const A& a, const TensorMap& b, const
 
 // All the steps of a block but the `head` of its first tile.
 template <class S, class A>
-__device__ void produce(Ring<S> ring, const A& a, const TensorMap& b, const Work& work,
+__device__ void produce(Ring<S> ring, const A& a, const TensorMap& b, const ClusterWork& work,
                         Tile tile, int head) {
   ring.slot = head;
   for (unsigned index = S::first(work);; tile = S::tile(work, index), head = 0) {
@@ -164,7 +176,7 @@ __device__ void keep_seat() {
 // Gives each warp its role. The consumers run `consume(ring, warpgroup, first_tile)`. The producer
 // fetches nothing unless `wanted()`. `a` is a map, or whatever else has a `fetch` and a `prefetch`.
 template <class S, class A, class Wanted, class Consume>
-__device__ void specialize(const A& a, const TensorMap& b, const Work& work, Wanted wanted,
+__device__ void specialize(const A& a, const TensorMap& b, const ClusterWork& work, Wanted wanted,
                            Consume consume) {
   extern __shared__ __align__(1024) char memory[];  // A swizzle repeats every 1024 bytes.
   __shared__ unsigned long long barriers[2 * (S::STAGES + 4)];

@@ -41,6 +41,17 @@ struct Writer {
     }
   }
 
+  // The same through two buffers, for a warpgroup that has more to write later.
+  __device__ void pass_on(float (&sums)[COLUMNS / 2], const Tile& tile, unsigned buffers,
+                          unsigned& side) {
+    aim(tile, tile.column, tile.column + COLUMNS);
+#pragma unroll
+    for (int box = 0; box < BOXES; ++box) {
+      round(sums, box);
+      write<true>(box, buffers + (side ^= BOX_BYTES));
+    }
+  }
+
   // Two buffers may take turns: once this returns, the one before is free again.
   template <bool REUSED>
   __device__ void write(int box, unsigned buffer) {
