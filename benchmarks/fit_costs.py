@@ -33,6 +33,7 @@ SMALL = 0.02  # A larger error counts by its size and not its square, so a few d
 LEVEL = 0.25  # How much an error counts that all plans of a problem share. It misleads no choice.
 CHOICE = 3  # How much it counts that a slow plan comes first, or nearly first:
 NEARLY = 0.015  # within about this share of the least estimate.
+LARGE = 0.1  # A choice that loses so much counts twice its size, since the worst shape matters.
 ANCHOR = 0.02  # Holds in place the costs that the times say nothing about.
 
 
@@ -60,7 +61,8 @@ def errors(timed: Timed, logarithms: np.ndarray) -> np.ndarray:
         rows.append((off - (1 - LEVEL) * shared) * weights / np.sqrt(weights.sum()))
         lost = np.log(measured / measured.min())
         chances = softmax(-(off + lost) / NEARLY, axis=0)
-        rows.append(CHOICE * np.sqrt((chances * lost**2).sum(0, keepdims=True) + 1e-8))
+        weighed = lost * (1 + lost / LARGE)
+        rows.append(CHOICE * np.sqrt((chances * weighed**2).sum(0, keepdims=True) + 1e-8))
     return np.vstack([*rows, ANCHOR * (logarithms - np.log(FITTED)[:, None])])
 
 

@@ -165,7 +165,7 @@ class Plan(Launches):
         problem, slices = self.problem, self.slices
         steps = (cdiv(problem.k, slices.bk), cdiv(slices.steps, self.piece[2]))
         rest = (steps, slices.count, listed)
-        return work(self.gpu, problem, self.grid, self.order, self.edges, *rest)
+        return work(problem, self.grid, self.order, self.edges, *rest)
 
 
 Planner = Callable[[Gpu, Problem], Iterable[Launches]]

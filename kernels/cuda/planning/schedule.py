@@ -108,7 +108,6 @@ def streaming(gpu: Gpu, problem: Problem) -> tuple[bool, bool]:
 
 
 def work(
-    gpu: Gpu,
     problem: Problem,
     grid: Grid,
     order: Order,
@@ -122,7 +121,7 @@ def work(
     sizes = (problem.m, problem.n, *steps, grid.rows, grid.columns)
     divisors = (down * across, height * across, height, down % height or height)
     counts = (down * across * slices * problem.batches, down // height)
-    rest = (*edges[0], *edges[1], listed, across - 1, *streaming(gpu, problem))
+    rest = (*edges[0], *edges[1], listed, across - 1)
     return WORK.pack(*sizes, *counts, *map(divisor, divisors), *rest)
 
 

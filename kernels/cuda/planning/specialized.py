@@ -149,10 +149,17 @@ class SpecializedPlan(Plan):
         return self.stages * self.stage_bytes + self.buffer_bytes
 
     @cached_property
+    def streams(self) -> tuple[bool, bool]:
+        """Of A and of B. Not if several pieces read it: one that falls behind would find it gone
+        from L2, and never catch up. How many read a group's weights is not known here."""
+        (a, b), grid = schedule.streaming(self.gpu, self.problem), self.grid
+        return (a, b) if self.problem.groups else (a and grid.across == 1, b and grid.down == 1)
+
+    @cached_property
     def panels(self) -> tuple[Panel, Panel]:
         """Of A and of B."""
         bm, bn, down, across = self.tile
-        edges, streams = self.edges, schedule.streaming(self.gpu, self.problem)
+        edges, streams = self.edges, self.streams
         return (
             Panel(self.a.target, self.planes_of_a, bm, across, edges[0], streams[0], self.ITEMSIZE),
             Panel(self.b.target, self.PLANES, bn, down, edges[1], streams[1], self.ITEMSIZE),
@@ -168,10 +175,10 @@ class SpecializedPlan(Plan):
     @cached_property
     def traffic(self) -> Traffic:
         a, b = self.panels
-        waste, streams = (a.spread - 1, b.spread - 1), (a.streams, b.streams)
+        waste = (a.spread - 1, b.spread - 1)
         width = self.tile.bn * self.problem.itemsize
         split = SECTOR / width if width % SECTOR and not self.problem.c.by_columns else 0
-        return Traffic.of(self.gpu, self.problem, self.grid, self.order, waste, streams, split)
+        return Traffic.of(self.gpu, self.problem, self.grid, self.order, waste, self.streams, split)
 
     @property
     def microseconds(self) -> float:
@@ -229,7 +236,7 @@ class SpecializedPlan(Plan):
             costs.queued * memory_load / (self.stages - 1),
         )
         bm, _, down, across = self.tile
-        step = step + costs.third_step * (bm > 128) + costs.team_step * (down * across - 1)
+        step = step + costs.third_step * (bm > 128)
         step = step + costs.square_step * (down > 1 and across > 1)
         busy = self.steps * step / self.gpu.megahertz
         drift = self.steps / (self.steps + costs.drift_steps)
@@ -283,7 +290,8 @@ class SpecializedPlan(Plan):
 
     def launch(self, a: int, b: int, output: bytes, work: bytes, *more: bytes) -> Launch:
         """`a` and `b` are the addresses of what TMA reads."""
-        work = CLUSTER_WORK.pack(work, self.order.seats or bytes(range(SEATS)), self.meets_first)
+        seats = self.order.seats or bytes(range(SEATS))
+        work = CLUSTER_WORK.pack(work, seats, *self.streams, self.meets_first)
         return Launch(
             self.entry, (self.cluster, len(self.order.seats) or self.clusters),
             self.map_of_a(a), self.panels[1].map(b), output, work, *more,

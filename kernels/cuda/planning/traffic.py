@@ -16,7 +16,6 @@ class Traffic(NamedTuple):
 
     read: float
     streamed: float
-    reread: float  # Of those, by several pieces, which may come after it has left L2.
     unasked: float  # All that is read, times the share of the multiprocessors that have no block.
     written: float
     split: float  # Of those, in sectors that two tiles share.
@@ -52,7 +51,6 @@ class Traffic(NamedTuple):
         return cls(
             sum(whole) - streamed,
             streamed,
-            streams[0] * whole[0] * (grid.across > 1) + streams[1] * whole[1] * (grid.down > 1),
             sum(whole) * (1 - grid.running * grid.blocks / gpu.multiprocessors),
             written,
             written * split,
@@ -72,7 +70,6 @@ class Traffic(NamedTuple):
         to 1, and fewer of their requests meet.
         """
         reading = costs.read * self.read + costs.stream * self.streamed + costs.idle * self.unasked
-        reading = reading + costs.reread * self.reread
         memory = reading + costs.write * self.written + costs.split_write * self.split
         l2 = (
             sharing * (costs.l2 * self.from_l2 + costs.l2_overreach * self.overreach)

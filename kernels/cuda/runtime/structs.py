@@ -5,9 +5,9 @@ from struct import Struct
 INT, POINTER = Struct("i").pack, Struct("P").pack
 
 DIVISOR = Struct("3I")  # tiles/schedule.cuh
-WORK = Struct("6i2I" + 4 * f"{DIVISOR.size}s" + "4iPi??2x")
+WORK = Struct("6i2I" + 4 * f"{DIVISOR.size}s" + "4iPi4x")
 SEATS = 72  # tiles/specialized.cuh
-CLUSTER_WORK = Struct(f"{WORK.size}s{SEATS}s?7x")
+CLUSTER_WORK = Struct(f"{WORK.size}s{SEATS}s???5x")
 MATRIX = Struct("Pqqqiii4x")  # tiles/operands.cuh
 VECTORS = Struct("PPii")  # tiles/epilogue.cuh
 OUTPUT = Struct(f"Pqi??2xq{VECTORS.size}s")

@@ -56,7 +56,6 @@ struct Work {
   Edge a_edge, b_edge;
   const TileList* list;
   int last_column;
-  bool a_streams, b_streams;  // It is read once, and is too large to stay in L2.
 
   __device__ unsigned size() const { return GROUPED ? list->count : count; }
 

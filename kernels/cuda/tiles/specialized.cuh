@@ -11,6 +11,7 @@ constexpr unsigned SEATS = 72;  // The most clusters that have a GPU to themselv
 
 struct ClusterWork : Work {
   unsigned char seats[SEATS];  // The first tile of each cluster: see planning/seating.py.
+  bool a_streams, b_streams;   // It is read once, and is too large to stay in L2.
   bool team_meets_first;       // Its blocks fetch nothing alone: see planning/specialized.py.
 };
 
