@@ -31,7 +31,7 @@ from pytest_gpumm.compilers import nvrtc
 from pytest_gpumm.compilers.binary import Binary
 
 TIMES = Path(__file__).with_name("plan_times.jsonl")
-ROUNDS = 96  # Of eighteen problems each.
+ROUNDS = 96  # Of twenty problems each.
 MOST_TERMS = 2**37  # With more, the card's heat decides among the quickest plans.
 COMPILED, TIMED = 6, 20  # The first plans of a problem, and those that others have had compiled.
 LIKELY = 1.25  # Times the least estimate.
@@ -152,6 +152,12 @@ def cases(rounds: int = ROUNDS, seed: int = 0) -> Iterator[Case]:
         m, k = 2 ** random.uniform(21.5, 24.5) / n, 2 ** random.uniform(6, 10.5)
         return Case(round(m), n, round_up(round(k), 64), "bfloat16", layout)
 
+    def small(dtype: str, most_terms: int) -> Case:
+        """Too few tiles to fill a GPU, where latency decides."""
+        multiple, tops = random.choice((1, 4, 8, 8, 16)), (256, 256, most_terms)
+        m, n, k = (round_up(round(12 * (top / 12) ** random.random()), multiple) for top in tops)
+        return Case(m, n, k, dtype, random.choice(("nn", "nt")))
+
     def decoding(dtype: str) -> Case:
         return layer(dtype, "nt")._replace(m=random.choice((1, 1, 2, 3, 4)))
 
@@ -171,6 +177,9 @@ def cases(rounds: int = ROUNDS, seed: int = 0) -> Iterator[Case]:
             decoding("bfloat16" if turn % 2 else "float32"),
         ]
         yield from (case for case in drawn if case.m * case.n * case.k <= MOST_TERMS)
+    for turn in range(rounds):
+        yield small("float32" if turn % 2 else "bfloat16", 256)
+        yield small("float32" if turn % 3 else "bfloat16", 16384)
 
 
 def likely_plans(gpu: Gpu, case: Case) -> list[Plan]:

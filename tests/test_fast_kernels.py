@@ -12,6 +12,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from pytest_gpumm.kernels.cuda import (
     _dot_products,
+    _low_rank,
     auto,
     hopper,
     split_k,
@@ -25,8 +26,8 @@ from pytest_gpumm.kernels.cuda.passes.repack import ALIGN_LINES
 from pytest_gpumm.kernels.cuda.planning.costs import FITTED
 from pytest_gpumm.kernels.cuda.planning.plan import Plan, choose
 from pytest_gpumm.kernels.cuda.planning.problem import Problem, outline, sizes
-from pytest_gpumm.kernels.cuda.planning.schedule import banded, streaming
-from pytest_gpumm.kernels.cuda.planning.seating import IDLE
+from pytest_gpumm.kernels.cuda.planning.schedule import Grid, banded, streaming
+from pytest_gpumm.kernels.cuda.planning.seating import IDLE, lone_landings
 from pytest_gpumm.kernels.cuda.planning.specialized import SpecializedPlan
 from pytest_gpumm.kernels.cuda.runtime import structs
 from pytest_gpumm.kernels.cuda.runtime.driver import Gpu, current_gpu
@@ -84,6 +85,10 @@ def variety(plans):
     return few
 
 
+def ping_pong(plans):
+    return [plan for plan in plans if isinstance(plan, hopper.PingPongPlan)]
+
+
 # Plans.
 
 sides = st.integers(0, 21).flatmap(lambda bits: st.integers(2**bits, 2 ** (bits + 1) - 1))
@@ -136,6 +141,7 @@ def test_a_multiplier_and_a_shift_divide_exactly(value, x):
         (H100, (5000, 70, 5000), "float32", three_products_hopper),
         (H100, (60, 9001, 5000), "float32", three_products),
         (H100, (37, 41, 43), "bfloat16", tensor_core),
+        (H100, (300, 5000, 16), "bfloat16", _low_rank),
         (A100, (3000, 5000, 2000), "float32", split_k),
         (A100, (3000, 5000, 2000), "bfloat16", tensor_core),
         (RTX_5090, (3000, 5000, 2000), "float16", tensor_core),
@@ -172,6 +178,57 @@ def test_a_multiprocessor_has_room_for_just_its_share_of_the_sliced_blocks():
 )
 def test_only_what_is_read_once_and_cannot_stay_in_l2_streams(shape, streams):
     assert streaming(H100, problem(*shape, "bfloat16")) == streams
+
+
+def test_what_several_pieces_read_does_not_stream():
+    plans = {p.name: p for p in hopper.plans(H100, problem(128, 8192, 8192, "bfloat16", "nt"))}
+    assert (
+        plans["hopper 128x64"].streams == plans["hopper 64x128 team 2x1"].streams == (False, True)
+    )
+    assert plans["hopper 64x128"].streams == (False, False)
+
+
+@pytest.mark.parametrize(
+    ("layout", "width", "ahead"), [("nt", 64, True), ("nn", 64, False), ("nn", 128, True)]
+)
+def test_l2_reads_ahead_only_within_a_tile(layout, width, ahead):
+    plans = hopper.plans(H100, problem(64, 8192, 8192, "bfloat16", layout))
+    _, weights = next(p for p in plans if p.tile[:2] == (64, width) and p.streams[1]).panels
+    assert weights.fetches_ahead == ahead
+
+
+@pytest.mark.parametrize(
+    ("count", "sizes"),
+    [(132, [16] * 5 + [18] * 2), (128, [16] * 7), (96, [12, 11, 11, 11, 11, 12, 12]), (8, [0] * 7)],
+)
+def test_lone_blocks_fill_the_groups_as_on_an_h100(count, sizes):
+    landings = lone_landings(count)
+    assert [end - first for first, end in landings[0]] == sizes and landings[0][-1][1] == count
+    for runs in landings:
+        assert sorted(end - first for first, end in runs) == sorted(sizes)
+
+
+@seeded
+@given(st.integers(1, 33), st.integers(1, 33))
+def test_the_lines_of_an_order_are_those_of_a_walk_through_its_bands(down, across):
+    grid = Grid(128, 72, down, across, blocks=1, running=min(down * across, 132))
+    order = banded(grid)
+    walk = [
+        (row, column)
+        for band, top in enumerate(range(0, down, order.height))
+        for column in range(across)[:: -1 if band % 2 else 1]
+        for row in range(top, min(top + order.height, down))
+    ]
+    lines = np.array(
+        [
+            [
+                grid.lines(*(len({at[i] for at in walk[slice(*run)]}) for i in (0, 1)))
+                for run in runs
+            ]
+            for runs in lone_landings(grid.running)
+        ]
+    )
+    assert order[1:3] == pytest.approx((lines.mean(), lines.max(1).mean()))
 
 
 @pytest.mark.parametrize(("tile", "heights"), [((128, 64), {2, 4}), ((64, 128), {4, 8})])
@@ -263,6 +320,27 @@ def test_dot_products_need_few_rows_and_whole_vectors_along_k(m, k, layout, serv
     assert any(_dot_products.plans(H100, problem(m, 99, k, "float32", layout))) == serve
 
 
+@pytest.mark.parametrize(
+    ("n", "k", "layout", "serves"),
+    [
+        (64, 32, "nn", True),
+        (64, 8, "nt", True),
+        (64, 40, "nt", False),
+        (64, 12, "nt", False),
+        (60, 8, "nt", False),
+        (64, 8, "tn", False),
+    ],
+)
+def test_low_rank_needs_a_short_k_and_whole_vectors_along_the_rows(n, k, layout, serves):
+    assert any(_low_rank.plans(H100, problem(96, n, k, "float16", layout))) == serves
+
+
+@pytest.mark.parametrize(("k", "offered"), [(320, True), (8192, False)])
+def test_ping_pong_is_offered_for_several_waves_with_a_short_k(k, offered):
+    plans = ping_pong(hopper.plans(H100, problem(3000, 3000, k, "bfloat16")))
+    assert bool(plans) == offered and all(plan.waves > 1 for plan in plans)
+
+
 def test_three_products_on_hopper_say_why_they_refuse_two_unaligned_operands():
     with pytest.raises(ValueError, match="must start at multiples of 16 bytes"):
         choose(three_products_hopper.plans_or_refusal, H100, problem(9, 9, 9, "float32"))
@@ -303,6 +381,20 @@ def test_every_tile_compiles_for_sm_90_and_keeps_its_sums_in_registers(kernel):
     assert seen
 
 
+@pytest.mark.parametrize(("n", "layout"), [(3072, "nt"), (3001, "nn")])
+def test_a_warpgroup_in_ping_pong_has_the_registers_for_a_whole_tile(n, layout):
+    plans = ping_pong(hopper.plans(H100, problem(3072, n, 256, "bfloat16", layout)))
+    for width in (128, 192):  # The widest without, and with, the producer's registers.
+        cubin = build(next(plan for plan in plans if plan.tile.bn == width).entry, H100)
+        assert cubin.spills <= 256 and "Performance Loss" not in cubin.log
+
+
+@pytest.mark.parametrize(("gpu", "layout"), [(A100, "nn"), (H100, "nt"), (RTX_5090, "nn")])
+def test_low_rank_compiles_wherever_it_is_offered(gpu, layout):
+    plan = choose(_low_rank.plans, gpu, problem(300, 5000, 16, "bfloat16", layout))
+    assert build(plan.entry, gpu).spills == 0
+
+
 def test_the_kernels_around_a_product_compile():
     sliced = choose(hopper.plans, H100, problem(128, 128, 100_000, "float16"))
     split = choose(split_precision.plans, H100, problem(512, 512, 512, "float32"))
@@ -320,7 +412,8 @@ def test_the_structs_that_python_packs_have_the_sizes_of_the_kernels_own(tmp_pat
         "CLUSTER_WORK": "ClusterWork",
     }  # fmt: skip
     packed = {name: value for name, value in vars(structs).items() if isinstance(value, Struct)}
-    lines = [f'#include "{split_precision.SPLIT_SOURCE}"', "__global__ void nothing() {}"]
+    lines = [f'#include "{file}"' for file in (split_precision.SPLIT_SOURCE, hopper.SOURCE)]
+    lines += ["__global__ void nothing() {}"]
     lines += [f"static_assert(sizeof({twins[name]}) == {packed[name].size});" for name in packed]
     (tmp_path / "sizes.cu").write_text("\n".join(lines))
     assert nvrtc.compile_cubin(tmp_path / "sizes.cu", "nothing", "sm_90a").image
@@ -417,11 +510,39 @@ def test_every_tile_team_and_cut_of_k_is_right(nvidia, kernel, shape, offset, la
 def test_hopper_writes_each_of_the_many_tiles_of_a_block(sm_90, n, k):
     a, b = normal((4000, n, k), "bfloat16")
     plans = [plan for plan in plans_for(hopper, a, b) if plan.stays and plan.tile.team <= 2]
+    plans = [plan for plan in plans if type(plan) is hopper.HopperPlan]
     few = variety(plan for plan in plans if plan.tile[:2] in {(128, 256), (128, 176), (192, 96)})
     assert len(few) >= 3
     for plan in few:
         assert plan.waves > 2
         assert_right(product(plan, a, b), a, b)
+
+
+@pytest.mark.parametrize(
+    ("shape", "layout"),
+    [((4000, 2504, 8), "nn"), ((2100, 1501, 520), "nt"), ((56, 40_000, 200), "tn")],
+)
+def test_in_ping_pong_each_warpgroup_writes_its_own_tiles(sm_90, shape, layout):
+    a, b = normal(shape, "float16")
+    plans = ping_pong(plans_for(hopper, a, b, layout))
+    few = {(plan.waves % 2, plan.tile.team, plan.problem.transposed): plan for plan in plans}
+    assert len(few) >= 3
+    for plan in few.values():
+        assert_right(product(plan, a, b, layout), a, b)
+
+
+@pytest.mark.parametrize("layout", ["nn", "nt"])
+@pytest.mark.parametrize(
+    ("shape", "dtype"),
+    [((1, 8, 8), "float16"), ((301, 296, 24), "bfloat16"), ((130, 1000, 32), "float16")],
+)
+def test_low_rank_is_right_with_any_number_of_strips(sm_90, shape, dtype, layout):
+    a, b = normal(shape, dtype)
+    b[-1, 3] = np.inf
+    plans = plans_for(_low_rank, a, b, layout)
+    assert plans
+    for plan in plans:
+        assert_right(product(plan, a, b, layout), a, b)
 
 
 @pytest.mark.parametrize("shape", [(261, 328, 600), (5, 1001, 600)])

@@ -25,19 +25,25 @@ from pytest_gpumm.workloads.shapes import SETS
 
 # No edge shape has the aligned lines that TMA reads in place, or a k that is worth cutting.
 MORE = ((68, 132, 36), (72, 40, 4104), (20, 1100, 708), (70, 45, 7001), (520, 328, 264))
-DECODING = (3, 37, 1032)
+# Nor do they suit dot products, low_rank or ping-pong.
+SPECIAL = (
+    ((3, 37, 1032), "nt"),
+    ((45, 72, 24), "nt"),
+    ((45, 72, 8), "nn"),
+    ((2101, 2104, 72), "nt"),
+)
 
 
 def products(gpu):
     """With the quickest plan of each kernel, and of each way to cut k."""
     types = ("float32", "bfloat16", "float16")
     turns = zip(product([*SETS["edges"], *MORE], types), cycle(LAYOUTS))
-    decoding = [((DECODING, dtype), "nt") for dtype in types]
-    for (shape, dtype), layout in [*turns, *decoding]:
+    special = [((shape, dtype), layout) for shape, layout in SPECIAL for dtype in types]
+    for (shape, dtype), layout in [*turns, *special]:
         case, kinds = time_plans.Case(*shape, dtype, layout), {}
         for plan in case.plans(gpu):
             cut = ("parts" in plan.name, "slices" in plan.name)
-            kinds.setdefault((plan.entry.source, cut if shape in MORE else None), plan)
+            kinds.setdefault((type(plan), cut if shape in MORE else None), plan)
         yield case, [*kinds.values()]
 
 
@@ -69,14 +75,15 @@ SUITES = {
 
 
 def test_the_products_under_memcheck_use_every_kernel_that_auto_has():
-    used = {plan.entry.source.stem for _, plans in products(H100) for plan in plans}
+    used = {type(plan) for _, plans in products(H100) for plan in plans}
     case = time_plans.Case(512, 512, 512, "float32", "nt")
     offered = (
         case.problem(),
         case._replace(dtype="float16").problem(),
         case._replace(m=1).problem(),
+        case._replace(m=50_000, k=8, dtype="float16").problem(),
     )
-    assert used == {plan.entry.source.stem for p in offered for plan in auto.plans(H100, p)}
+    assert used == {type(plan) for p in offered for plan in auto.plans(H100, p)}
 
 
 @pytest.mark.skipif(not shutil.which("compute-sanitizer"), reason="needs compute-sanitizer")

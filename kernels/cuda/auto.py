@@ -4,8 +4,8 @@ Each kernel estimates its time for each of its tiles from the shape, the alignme
 of multiprocessors. On sm_90 float32 uses the tensor cores too: large products go to
 split_precision, and thin ones to three_products_hopper, or to three_products if TMA cannot read
 their weights. Large 16-bit ones go to hopper. The smallest and thinnest go to _dot_products,
-split_k and tensor_core, as everything does on other GPUs. The choice depends on no value in the
-operands and on no timing, so every run gives the same bits.
+_low_rank, split_k and tensor_core, as everything does on other GPUs. The choice depends on no value
+in the operands and on no timing, so every run gives the same bits.
 
 Layers, batches and groups use the same kernels, with an epilogue or another scheduler compiled in.
 fp8 goes to scaled, and 4-bit weights to int4_packed or int4_hopper. Where neither serves, they are

@@ -116,52 +116,60 @@ many_tiles(const __grid_constant__ TensorMap a, const __grid_constant__ TensorMa
   specialize<S>(a, b, work, [] { return true; }, consume);
 }
 
-// Ping-pong: two warpgroups each take whole tiles of 128 rows, and one writes while the other has
-// the tensor cores. If k is short, writing takes as long as summing, and here neither waits for
-// the other.
+// Sums all 128 rows of a tile in one warpgroup, which therefore releases each stage twice.
+// `hand_over` is called once the last step has begun.
+template <class S, class HandOver>
+__device__ void multiply_alone(typename S::Sums (&halves)[2], Ring<S>& ring, int steps,
+                               HandOver hand_over) {
+#pragma unroll 1
+  for (int step = 0; step < steps; ++step) {
+    const unsigned a = S::a(ring.stage(), 0), b = S::b(ring.stage(), 0);
+    ring.await_full();
+    wgmma_begin();
+    S::multiply(halves[0], a, b, 0, step > 0);
+    S::multiply(halves[1], a, b, 1, step > 0);
+    wgmma_commit();
+    wgmma_wait<1>();
+    if (step > 0) ring.release_previous(), ring.release_previous();
+    ring.advance();
+  }
+  hand_over();
+  wgmma_wait<0>();
+  pin(halves[0]), pin(halves[1]);
+  ring.release_previous(), ring.release_previous();
+}
+
+// As many_tiles, but two warpgroups take the tiles in turns, and one writes while the other has the
+// tensor cores. If k is short, writing takes as long as summing, and here neither holds up the
+// other.
 template <class S, bool BY_COLUMNS, bool ALIGNED, class T = typename S::Element>
 __global__ void __launch_bounds__(S::THREADS, 1)
 ping_pong(const __grid_constant__ TensorMap a, const __grid_constant__ TensorMap b,
           const __grid_constant__ Output<T> given, const __grid_constant__ ClusterWork work,
           const __grid_constant__ TensorMap c) {
-  static_assert(S::WARPGROUPS == 2);
-  constexpr int TURN = 3;  // This barrier, and the next, each let one warpgroup begin.
+  static_assert(S::WARPGROUPS == 2 && !GROUPED);
+  constexpr int TURN = 3;  // This barrier and the next each let one warpgroup begin.
   if (ALIGNED && threadIdx.x == 32) prefetch(c);
   const auto out = given.template known<BY_COLUMNS, ALIGNED>();
   const auto consume = [&](Ring<S>& ring, int warpgroup, const Tile& first) {
     const unsigned buffers = ring.stage(S::STAGES) + 2 * warpgroup * BOX_BYTES;
-    const int steps = first.steps;
     unsigned side = 0;
-    if (warpgroup > 0) ring.skip(steps);
+    ring.skip(warpgroup * first.steps);
     for (unsigned index = S::first(work) + warpgroup * gridDim.y; index < work.count;
          index += 2 * gridDim.y) {
-      // A writer takes the rows that have its warpgroup's number, so the tile is moved to suit it.
+      // A writer takes the 64 rows that have its warpgroup's number, so the tile is moved to suit.
       Tile upper = S::tile(work, index), lower = upper;
       upper.row -= 64 * warpgroup, lower.row = upper.row + 64;
-      Writer<T, S::BN> first_writer{out, work, ALIGNED ? &c : nullptr, warpgroup};
-      auto second_writer = first_writer;
-      first_writer.expect(upper, upper.column), second_writer.expect(lower, lower.column);
-      typename S::Sums sums[2];
+      Writer<T, S::BN> of_upper{out, work, ALIGNED ? &c : nullptr, warpgroup}, of_lower = of_upper;
+      of_upper.expect(upper, upper.column), of_lower.expect(lower, lower.column);
+      typename S::Sums halves[2];
       if (index != S::first(work)) named_sync(TURN + warpgroup, 256);
-#pragma unroll 1
-      for (int step = 0; step < steps; ++step) {
-        const unsigned of_a = S::a(ring.stage(), 0), of_b = S::b(ring.stage(), 0);
-        ring.await_full();
-        wgmma_begin();
-        S::multiply(sums[0], of_a, of_b, 0, step > 0);
-        S::multiply(sums[1], of_a, of_b, 1, step > 0);
-        wgmma_commit();
-        wgmma_wait<1>();
-        if (step > 0) ring.release_previous(), ring.release_previous();
-        ring.advance();
-      }
-      if (index + gridDim.y < work.count) named_arrive(TURN + 1 - warpgroup, 256);
-      wgmma_wait<0>();
-      pin(sums[0]), pin(sums[1]);
-      ring.release_previous(), ring.release_previous();
-      ring.skip(steps);
-      first_writer.pass_on(sums[0], upper, buffers, side);
-      second_writer.pass_on(sums[1], lower, buffers, side);
+      multiply_alone(halves, ring, first.steps, [&] {
+        if (index + gridDim.y < work.count) named_arrive(TURN + 1 - warpgroup, 256);
+      });
+      ring.skip(first.steps);
+      of_upper.pass_on(halves[0], upper, buffers, side);
+      of_lower.pass_on(halves[1], lower, buffers, side);
     }
     if (ALIGNED) await_stored_boxes<0>();
   };

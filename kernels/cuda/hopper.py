@@ -5,6 +5,7 @@ multiply. Sums are float32 and are rounded once. The rest keeps every multiproce
 
 - Tiles come in many sizes, so that a middling C is close to a whole number of waves.
 - With several waves a block stays, and writes a finished tile while it sums the next.
+- If k is short as well, one warpgroup writes a tile while the other sums the next (ping-pong).
 - With few tiles, the blocks of a cluster each take a part of k and add up through shared memory.
 - Neighbouring tiles may form a team, to which TMA delivers what they share in one read of L2.
 

@@ -4,7 +4,7 @@ from math import gcd
 from typing import NamedTuple
 
 from ..runtime.driver import tensor_map
-from .problem import Matrix, cdiv, round_up
+from .problem import CACHE_LINE, Matrix, cdiv, round_up
 from .schedule import Edge
 
 BK = 64
@@ -28,12 +28,19 @@ class Panel(NamedTuple):
         """The rows of a strip, if the lines run across k."""
         return strip_width(self.rows, self.terms)
 
+    @property
+    def fetches_ahead(self) -> bool:
+        """Whether L2 reads two cache lines at a time. Not if the second is another tile's: that
+        may come for it only after it has left again."""
+        is_own = self.matrix.k_major or self.rows * self.itemsize % (2 * CACHE_LINE) == 0
+        return self.streams and is_own
+
     def map(self, address: int) -> bytes:
         matrix = self.matrix
         width, lines = (self.terms, self.rows) if matrix.k_major else (self.strip, self.terms)
         sizes = (matrix.inner, matrix.outer, self.planes * matrix.count)
         box = (width, lines // self.sharers - self.edge.spare)
-        more = (matrix.stack_stride, self.streams, self.itemsize)
+        more = (matrix.stack_stride, self.fetches_ahead, self.itemsize)
         return tensor_map(address, sizes, matrix.outer_stride, box, *more)
 
     @property

@@ -19,7 +19,7 @@ from .schedule import Edge, Grid, Order, banded, work
 
 Product = Callable[[cupy.ndarray, cupy.ndarray, cupy.ndarray], Replay | None]
 
-# The costs are fitted in graphs. On a stream, a call's second launch takes this much longer.
+# The costs are fitted in graphs. On a stream, each later launch of a call takes this much longer.
 STREAM_GAP = 0.8  # Microseconds.
 
 
@@ -129,7 +129,7 @@ class Plan(Launches):
 
     @property
     def microseconds(self) -> float:
-        return super().microseconds + STREAM_GAP * (self.slices.count > 1)
+        return super().microseconds + STREAM_GAP * (len(self.entries) - 1)
 
     @cached_property
     def workspace(self) -> int:

@@ -22,7 +22,8 @@ WGMMA_RATE = 2048  # Multiply-adds in a cycle of a multiprocessor.
 OTHER_SHARED_BYTES = 2048  # The barriers, padding, and what the driver keeps for each block.
 # If all blocks ask for the same lines of a thin operand, they queue at L2. In the fitted times the
 # wait for memory hides that, but not in a warm call. So among equal plans this favours a team.
-CROWD = 0.005  # Cycles for each term of k, and each block that need not ask.
+CROWD = 0.008  # Cycles for each term of k, and each block that is in a team.
+THIN = 128  # Rows.
 
 
 class Tile(NamedTuple):
@@ -183,10 +184,10 @@ class SpecializedPlan(Plan):
     @property
     def microseconds(self) -> float:
         gpu, problem, tile = self.gpu, self.problem, self.tile
-        is_thin = (problem.m <= tile.bm or problem.n <= tile.bn) and not problem.is_stacked
+        is_thin = min(problem.m, problem.n) <= THIN and not problem.is_stacked
         can_be_warm = problem.operand_bytes <= schedule.L2_KEEPS * gpu.l2_bytes
-        spared = tile.teams(problem) * (tile.team - 1) if is_thin and can_be_warm else 0
-        return super().microseconds - CROWD * self.steps * self.slices.bk * spared / gpu.megahertz
+        in_teams = tile.teams(problem) * tile.team * (is_thin and can_be_warm and tile.team > 1)
+        return super().microseconds - CROWD * self.steps * self.slices.bk * in_teams / gpu.megahertz
 
     def estimate(self, costs: Costs) -> float:
         gpu, tile = self.gpu, self.tile

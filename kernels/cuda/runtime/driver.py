@@ -93,16 +93,16 @@ def tensor_map(
     pitch: int,
     box: tuple[int, int],
     apart: int = 0,
-    streams: bool = False,
+    ahead: bool = False,
     itemsize: int = 2,
 ) -> bytes:
     """Describe planes of lines of elements to TMA, which swizzles the lines of a box.
 
     `sizes` and `box` start with the innermost extent. Lines are `pitch` elements apart, and planes
-    are `apart`, or else follow each other. What `streams` is read from memory 256 bytes at a time.
+    are `apart`, or else follow each other. If L2 reads `ahead`, it takes 256 bytes at a time.
     """
     strides = (pitch, apart or pitch * sizes[1])
-    kind, *layout = _tensor_layout(sizes, strides, box, streams, itemsize)
+    kind, *layout = _tensor_layout(sizes, strides, box, ahead, itemsize)
     encoded = check(cu.cuTensorMapEncodeTiled(kind, 3, address, *layout))
     return ctypes.string_at(encoded.getPtr(), TENSOR_MAP.size)
 
@@ -119,7 +119,7 @@ def _tensor_layout(
     sizes: tuple[int, int, int],
     strides: tuple[int, int],
     box: tuple[int, int],
-    streams: bool,
+    ahead: bool,
     itemsize: int,
 ) -> tuple[Any, ...]:
     return (
@@ -130,7 +130,7 @@ def _tensor_layout(
         [cu.cuuint32_t(1)] * 3,
         cu.CUtensorMapInterleave.CU_TENSOR_MAP_INTERLEAVE_NONE,
         getattr(cu.CUtensorMapSwizzle, f"CU_TENSOR_MAP_SWIZZLE_{itemsize * box[0]}B"),
-        getattr(cu.CUtensorMapL2promotion, f"CU_TENSOR_MAP_L2_PROMOTION_L2_{128 << streams}B"),
+        getattr(cu.CUtensorMapL2promotion, f"CU_TENSOR_MAP_L2_PROMOTION_L2_{128 << ahead}B"),
         cu.CUtensorMapFloatOOBfill.CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE,
     )
 

@@ -74,6 +74,7 @@ struct Ring {
     if (++slot == S::STAGES) slot = 0, lap ^= 1;
   }
 
+  // Past stages that are for another warpgroup.
   __device__ void skip(int steps) {
     const unsigned place = slot + steps;
     slot = place % S::STAGES, lap ^= place / S::STAGES % 2;
