@@ -126,11 +126,12 @@ class MultistagePlan(Plan):
             costs, problem.b, tile.bn
         )
         step = self.arithmetic(costs) + copying
+        pause = costs.multistage_step + costs.copy_wait * copying
         ends = self.writing(costs) * tile.bm * tile.bn
 
         def wave(tiles: int) -> float:
             """The blocks of a multiprocessor share its units, but they wait at the same time."""
-            waiting = costs.latency + steps * costs.multistage_step + costs.adding * self.groups
+            waiting = costs.latency + steps * pause + costs.adding * self.groups
             busy = costs.slowest(
                 cdiv(tiles, gpu.multiprocessors) * (steps * step + ends) + waiting,
                 steps * costs.multistage_queued / (tile.stages - 1),

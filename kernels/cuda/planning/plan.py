@@ -19,8 +19,9 @@ from .schedule import Edge, Grid, Order, banded, work
 
 Product = Callable[[cupy.ndarray, cupy.ndarray, cupy.ndarray], Replay | None]
 
-# The costs are fitted in graphs. On a stream, each later launch of a call takes this much longer.
-STREAM_GAP = 0.8  # Microseconds.
+# The costs are fitted in graphs, with other work between two calls. On a stream, and the more so
+# back to back, each later launch of a call takes about this much longer.
+STREAM_GAP = 1.2  # Microseconds.
 
 
 class Launches(ABC):

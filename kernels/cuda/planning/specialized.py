@@ -209,6 +209,7 @@ class SpecializedPlan(Plan):
         return (
             costs.specialized_launch
             + waves
+            + self._throttling(costs)
             + cycles / gpu.megahertz
             + self.slices.microseconds(gpu, costs)
         )
@@ -217,6 +218,11 @@ class SpecializedPlan(Plan):
     def hides_writing(self) -> bool:
         """Whether a tile is written while the next is summed."""
         return False
+
+    def _throttling(self, costs: Costs) -> float:
+        """Microseconds. In a long product the clock falls, and the more so the more L2 works."""
+        multiplying = self.waves * self.steps * self.math / self.gpu.megahertz
+        return costs.heat * self.traffic.asked * multiplying / (multiplying + costs.heat_time)
 
     def _between_tiles(self, costs: Costs) -> float:
         """Cycles from a multiprocessor's last step of one tile to its first of the next."""

@@ -23,7 +23,7 @@ class Traffic(NamedTuple):
     overreach: float  # More, if all read as much as the unluckiest.
     wasted: float  # In the unused parts of cache lines, for which blocks do not share a request.
     ragged: float  # In pieces that begin within a sector.
-    asked_of_a: float
+    asked: float  # By all pieces, whether their requests meet or not.
 
     @classmethod
     def of(
@@ -58,7 +58,7 @@ class Traffic(NamedTuple):
             groups * (order.most_lines - order.lines) * line,
             pieces * (rows * waste[0] + columns * waste[1]) * line,
             pieces * (rows * ragged[0] + columns * ragged[1]) * line,
-            pieces * rows * line,
+            pieces * (rows + columns) * line,
         )
 
     def beside(
@@ -73,7 +73,7 @@ class Traffic(NamedTuple):
         memory = reading + costs.write * self.written + costs.split_write * self.split
         l2 = (
             sharing * (costs.l2 * self.from_l2 + costs.l2_overreach * self.overreach)
-            + drift * (costs.l2_drift * self.from_l2 + costs.l2_drift_of_a * self.asked_of_a)
+            + drift * costs.l2_drift * self.from_l2
             + costs.l2_fill * (self.read + self.streamed)
             + costs.l2_waste * self.wasted
             + costs.l2_ragged * self.ragged
