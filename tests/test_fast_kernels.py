@@ -536,7 +536,9 @@ def test_in_ping_pong_each_warpgroup_writes_its_own_tiles(sm_90, shape, layout):
     ("shape", "dtype"),
     [((1, 8, 8), "float16"), ((301, 296, 24), "bfloat16"), ((130, 1000, 32), "float16")],
 )
-def test_low_rank_is_right_with_any_number_of_strips(sm_90, shape, dtype, layout):
+def test_low_rank_is_right_with_any_number_of_strips(nvidia, shape, dtype, layout):
+    if current_gpu().capability < 80:
+        pytest.skip("needs sm_80 or later")
     a, b = normal(shape, dtype)
     b[-1, 3] = np.inf
     plans = plans_for(_low_rank, a, b, layout)

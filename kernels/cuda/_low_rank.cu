@@ -31,9 +31,9 @@ __device__ void load_columns(Eight (&columns)[8], const Matrix<T>& b, int column
   }
 }
 
-// A warp keeps 64 columns of B, and multiplies so many `strips` of 16 rows by them. mma does not
-// know which terms and columns it is given. So a lane takes eight terms that are one load, and the
-// columns are dealt out so that its sums are eight that are one store.
+// A warp keeps 64 columns of B, and multiplies them by one strip of 16 rows after another. The
+// order of the terms does not matter to mma, and that of the columns only moves the sums. So a lane
+// takes eight terms that are one load, and gets columns whose sums make whole stores.
 template <class T, bool B_K_MAJOR>
 __global__ void __launch_bounds__(32 * WARPS, 4)
 low_rank(Matrix<T> a, Matrix<T> b, Output<T> out, int strips) {

@@ -23,7 +23,7 @@ from .runtime.structs import INT
 
 SOURCE = Path(__file__).with_name("_low_rank.cu")
 BN = 256  # The columns of a block.
-MOST_TERMS = 32  # With more, the reads of L2 outweigh what it saves.
+MOST_TERMS = 32  # Four lanes take eight each, and the kernel has no loop over k.
 RESIDENTS = 4  # As in the launch bounds.
 
 

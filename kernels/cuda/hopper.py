@@ -131,6 +131,8 @@ class HopperPlan(SpecializedPlan):
 
 
 class PingPongPlan(HopperPlan):
+    """For blocks that stay, with a short k. A warpgroup has the registers for 128 × 192 sums."""
+
     @cached_property
     def entry(self) -> Entry:
         name = self.instance("ping_pong", self.problem.dtype)
@@ -142,7 +144,6 @@ class PingPongPlan(HopperPlan):
 
     @property
     def fits(self) -> bool:
-        """One warpgroup must have the registers for a whole tile."""
         bm, bn, *_ = self.tile
         is_short = self.stays and self.steps <= MOST_PING_PONG_STEPS and not self.problem.groups
         return bm == 128 and bn <= 192 and is_short and super().fits

@@ -21,7 +21,7 @@ Product = Callable[[cupy.ndarray, cupy.ndarray, cupy.ndarray], Replay | None]
 
 # The costs are fitted in graphs, with other work between two calls. On a stream, and the more so
 # back to back, each later launch of a call takes about this much longer.
-STREAM_GAP = 1.2  # Microseconds.
+STREAM_GAP = 1.4  # Microseconds.
 
 
 class Launches(ABC):
@@ -53,7 +53,7 @@ class Launches(ABC):
 
     @property
     def microseconds(self) -> float:
-        return self.estimate(FITTED)
+        return self.estimate(FITTED) + STREAM_GAP * (len(self.entries) - 1)
 
     def __call__(self, *arrays: cupy.ndarray) -> Replay:
         addresses = tuple([array.data.ptr for array in arrays])
@@ -127,10 +127,6 @@ class Plan(Launches):
     @abstractmethod
     def choices(self) -> tuple[str, ...]:
         """The words of its name that are its kernel's own."""
-
-    @property
-    def microseconds(self) -> float:
-        return super().microseconds + STREAM_GAP * (len(self.entries) - 1)
 
     @cached_property
     def workspace(self) -> int:

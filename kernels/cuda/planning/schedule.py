@@ -34,7 +34,7 @@ class Order(NamedTuple):
     """In which the pieces are taken."""
 
     height: int  # Of a band.
-    lines: float  # Of A and B together, that a group reads in the mean.
+    lines: float  # Of A and B together, that a full-sized group reads in the mean.
     most_lines: float  # That the unluckiest group reads, for which all have to wait.
     seats: bytes = b""  # The piece of each cluster, if that is not its own number.
 
@@ -42,7 +42,7 @@ class Order(NamedTuple):
 class Grid(NamedTuple):
     """The pieces that cover one C."""
 
-    rows: int  # Of a piece.
+    rows: int  # Of a piece, but no more than C has.
     columns: int
     down: int
     across: int

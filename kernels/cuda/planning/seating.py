@@ -5,9 +5,9 @@ are dealt out to the groups in turn, so neighbouring pieces would share no reads
 If all of them run at once, they are therefore sorted by the group that they will land in, and take
 the pieces in that order. Where L2 is the limit, that saves up to a third of the time.
 
-Which group comes first depends on earlier launches, so there is one landing for each. CUDA promises
-nothing of this. The rules are what %smid shows on an H100, and where they are wrong only time is
-lost.
+Any group may come first, depending on earlier launches. A landing says which pieces each group gets
+in one of those cases. CUDA promises nothing of this. The rules are what %smid shows on an H100, and
+where they are wrong only time is lost.
 """
 
 from bisect import bisect_left
@@ -15,7 +15,7 @@ from functools import lru_cache
 from itertools import accumulate, pairwise
 
 Run = tuple[int, int]  # The number of a group's first piece, and of the first after them.
-Landings = tuple[tuple[Run, ...], ...]  # Each has a run for every group but the small one.
+Landings = tuple[tuple[Run, ...], ...]  # Without the small group, which is never the slowest.
 
 PAIRS = (4, 8, 8, 8, 8, 8, 9, 9)  # Of multiprocessors, in each group.
 LOOSE_PAIRS = 4  # Others, that belong to none and take the first blocks.
@@ -25,7 +25,8 @@ IDLE = 255  # The piece of a cluster that only keeps a place empty.
 
 @lru_cache(maxsize=256)
 def lone_landings(count: int) -> Landings:
-    """The groups take turns to claim a block, first for each pair and then for its other half."""
+    """A group's blocks have consecutive numbers. How many it gets is as if the groups took turns
+    to claim one, first for each pair of multiprocessors and then for its other half."""
     turns = [g for turn in range(max(PAIRS)) for g, pairs in enumerate(PAIRS) if turn < pairs]
     loose = min(2 * LOOSE_PAIRS, count)
     sizes = [(2 * turns)[: count - loose].count(group) for group in range(GROUPS)]

@@ -50,7 +50,7 @@ struct TileList {
 struct Work {
   int m, n;
   int steps, steps_per_slice;
-  int tile_rows, tile_columns;  // Of a whole cluster, if its blocks are side by side.
+  int tile_rows, tile_columns;  // From one cluster's piece of C to the next.
   unsigned count, full_bands;
   Divisor per_slice, per_band, height, last_height;
   Edge a_edge, b_edge;

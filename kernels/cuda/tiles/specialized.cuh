@@ -1,5 +1,5 @@
 // The frame that the kernels for sm_90 share. In each block one producer thread has TMA fill a ring
-// of stages, and one consumer warpgroup for every 64 rows multiplies them.
+// of stages, and consumer warpgroups multiply them. There is one for every 64 rows of a tile.
 //
 // Neighbouring tiles may form a team: each block fetches its share of the operand that they have
 // in common, and TMA delivers it to all. A cluster is one team, or one for each part of k.
