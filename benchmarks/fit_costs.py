@@ -5,7 +5,7 @@
 time_plans.py and time_operations.py measure those. This needs the `dev` extra, and no GPU. Every
 fourth problem is held out, to show how the choice does on shapes that it was not fitted to: first
 with the costs in kernels/cuda/planning/costs.py, and then with a new fit that starts from them.
-The first report comes within a minute or two, and the fit takes about five more.
+The fit takes about five minutes.
 """
 
 import argparse
@@ -26,7 +26,7 @@ from scipy.special import softmax
 
 Timed = dict[time_plans.Case | time_operations.Case, dict[Launches, float]]
 
-SCRIPTS = (time_plans, time_operations)
+SCRIPTS = {time_plans: "Plain products", time_operations: "Other operations"}
 STEP = 1e-6  # Of a cost's logarithm, for the derivatives.
 MOST_TRIES = 100
 SMALL = 0.02  # A larger error counts by its size and not its square, so a few do not rule the fit.
@@ -106,13 +106,14 @@ def main() -> None:
     parser.add_argument("--write", action="store_true", help="put the new costs into costs.py")
     arguments = parser.parse_args()
 
+    print("Listing the plans of each problem, for a minute or two", flush=True)
     parts: dict[str, Timed] = {}
     used: Timed = {}
-    for script in SCRIPTS:
+    for script, name in SCRIPTS.items():
         timed = read(script)
         held_out = dict([*timed.items()][::4])
         rest = {case: times for case, times in timed.items() if case not in held_out}
-        parts |= {f"{script.__name__}, fitted": rest, f"{script.__name__}, held out": held_out}
+        parts |= {f"{name}, fitted to": rest, f"{name}, held out": held_out}
         used |= rest
     report("Today's costs", parts, FITTED)
     report("A new fit", parts, fitted := fit(used))

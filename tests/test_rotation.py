@@ -186,6 +186,7 @@ def test_opencl_rotates(bench):
     options = ["--gpu-kernel=opencl/naive", "--gpu-dtype=int32", "--gpu-shape=20"]
     run = bench(ROTATE, "--gpu-device=opencl", *options)
     assert run.ret == 0 and run.infos("naive")[0]["copies"] > 1
+    assert "Rotated operands: each call gets other copies" in run.out
 
 
 @pytest.mark.parametrize("device", ["cuda", "opencl"])

@@ -194,6 +194,7 @@ def test_the_bundled_suite_does_not_stand_in_for_a_file_that_skips(bench, write)
     write("test_it.py", "import pytest\npytest.importorskip('absent')\n" + one_test("it"))
     run = bench(*CPU)
     assert run.ret == 5 and not run.entries
+    assert "no case ran: test_it.py skips (could not import 'absent'" in run.out
 
 
 def test_shards_do_not_depend_on_the_order_of_the_tests(write, tmp_path):

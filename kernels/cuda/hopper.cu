@@ -12,7 +12,8 @@ template <class S, int WIDTH = S::BN>
 __device__ void multiply_step(typename S::Sums& sums, Ring<S>& ring, int warpgroup, int step) {
   ring.await_full();
   wgmma_begin();
-  S::template multiply<WIDTH>(sums, S::a(ring.stage(), 0), S::b(ring.stage(), 0), warpgroup, step > 0);
+  const unsigned a = S::a(ring.stage(), 0), b = S::b(ring.stage(), 0);
+  S::template multiply<WIDTH>(sums, a, b, warpgroup, step > 0);
   wgmma_commit();
   wgmma_wait<1>();  // One step stays in flight, so the tensor cores never run dry.
   if (step > 0) ring.release_previous();

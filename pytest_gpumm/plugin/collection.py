@@ -61,7 +61,8 @@ class Collector:
         if not isinstance(collector, pytest.Module) or self._could_hold_ours(collector):
             self._may_hide_tests = True
             if report.skipped:
-                self._accounts.skipped[collector] = skip_reason(report)
+                why = self._accounts.skipped[collector] = skip_reason(report)
+                self._context.collected.skipped.append(f"{report.nodeid} skips ({why})")
             return report
         if report.failed:
             self._context.collected.unimported.append(report.nodeid)

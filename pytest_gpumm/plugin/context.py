@@ -30,6 +30,7 @@ class Collected:
     selected: set[str] = field(default_factory=set)  # The names of kernels that have an item.
     deselected: set[str] = field(default_factory=set)
     unimported: list[str] = field(default_factory=list)  # Test files that seem not to be ours.
+    skipped: list[str] = field(default_factory=list)  # Those that may be, and why they skip.
     unchecked_overlap: bool = False  # Some ids are known only once their tests have run.
     errors: list[str] = field(default_factory=list)  # Bad input that showed after the start.
 

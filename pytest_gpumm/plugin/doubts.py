@@ -36,6 +36,8 @@ def idleness(context: Context, records: Sequence[Record], has_failed: bool) -> I
         reasons = [record.message for record in records if not context.named]
         if context.settings.shard[1] > 1 and not records:
             reasons = ["the shard {}/{} has none".format(*context.settings.shard)]
+        elif context.collected.skipped and not records:
+            reasons = [f"{context.collected.skipped[0]}, and may hold the project's GPU tests"]
         yield "no case ran" + (f": {reasons[0]}." if reasons else ".")
     elif not has_failed and all(record.outcome != "passed" for record in records):
         yield "no case passed: each one that ran failed, as its test expected."

@@ -40,8 +40,9 @@ VALUES = (
      "of the ref's."),
     ("--gpu-threshold", "gpu_threshold", "PERCENT", "How much slower a case may be. Default: 5."),
     ("--gpu-timeout", "gpu_timeout", "SECONDS", "The deadline for one call. Default: 60."),
-    ("--gpu-cache", "gpu_cache", "MODE", "warm (default); rotate (default for a workload) to give "
-     "each call operands that are not in the cache; or cold to flush it before each sample."),
+    ("--gpu-cache", "gpu_cache", "MODE", "warm (default) to reuse the same operands; rotate "
+     "(default for a workload) to give each call operands that are not in the cache; or cold to "
+     "flush it before each sample."),
     ("--gpu-vendor", "gpu_vendor", "KERNEL", "The kernel to compare with, where it serves. "
      "Default: the device's library."),
     ("--gpu-tensor-parallel", "gpu_tensor_parallel", "N", "Take one device's share of a "

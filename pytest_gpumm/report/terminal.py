@@ -36,6 +36,8 @@ def summary(run: Run, verbose: bool = False) -> Iterator[str]:
         yield f"Each cell: time, any rate, speed as a multiple of the vendor's{vendors}{over}."
         if names:
             yield "That multiple is from samples taken in turns, so it can differ from the times'."
+        if any(record.facts.cache == "rotate" for record in records):
+            yield "Rotated operands: each call gets other copies, which are not in the cache."
     if verbose:
         yield from limits.lines(run.records)
     yield from _transfers(run.records)
