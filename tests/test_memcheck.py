@@ -6,7 +6,6 @@ import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
 from itertools import cycle, product
-from pathlib import Path
 
 import cupy
 import numpy as np
@@ -94,7 +93,7 @@ def test_memcheck_is_clean_at_the_edge_shapes(sm_90, tmp_path, suite):  # noqa: 
     with ThreadPoolExecutor() as pool:
         list(pool.map(lambda entry: build(entry, gpu), entries))
     memcheck, _ = sanitizers.wrappers("cuda", log := tmp_path / "log")
-    environment = os.environ | {"PYTHONPATH": str(Path(time_plans.__file__).parent)}
+    environment = os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)}
     subprocess.run([*memcheck, sys.executable, __file__, suite], env=environment, check=True)
     assert "ERROR SUMMARY: 0 errors" in log.read_text(), sanitizers.findings(log)
 
