@@ -21,8 +21,8 @@ MOST_STAGES = 16
 WGMMA_RATE = 2048  # Multiply-adds in a cycle of a multiprocessor.
 OTHER_SHARED_BYTES = 2048  # The barriers, padding, and what the driver keeps for each block.
 # If all blocks ask for the same lines of a thin operand, they queue at L2. In the fitted times the
-# wait for memory hides that, but not in a warm call. So among equal plans this favours a team.
-CROWD = 0.008  # Cycles for each term of k, and each block that is in a team.
+# wait for memory hides that, but not in a warm call. So a team that shares it is favoured.
+CROWD = 0.08  # Of its time.
 THIN = 128  # Rows.
 
 
@@ -183,11 +183,12 @@ class SpecializedPlan(Plan):
 
     @property
     def microseconds(self) -> float:
-        gpu, problem, tile = self.gpu, self.problem, self.tile
-        is_thin = min(problem.m, problem.n) <= THIN and not problem.is_stacked
-        can_be_warm = problem.operand_bytes <= schedule.L2_KEEPS * gpu.l2_bytes
-        in_teams = tile.teams(problem) * tile.team * (is_thin and can_be_warm and tile.team > 1)
-        return super().microseconds - CROWD * self.steps * self.slices.bk * in_teams / gpu.megahertz
+        problem, grid = self.problem, self.grid
+        rows, pieces = min((problem.m, grid.down), (problem.n, grid.across))
+        is_thin = rows <= THIN and pieces == 1 and not problem.is_stacked
+        can_be_warm = problem.operand_bytes <= schedule.L2_KEEPS * self.gpu.l2_bytes
+        is_favoured = is_thin and can_be_warm and self.tile.team > 1 and self.parts == 1
+        return super().microseconds * (1 - CROWD * is_favoured)
 
     def estimate(self, costs: Costs) -> float:
         gpu, tile = self.gpu, self.tile
