@@ -118,7 +118,7 @@ class MultistagePlan(Plan):
     def traffic(self) -> Traffic:
         a, b, itemsize = self.problem.a, self.problem.b, self.problem.itemsize
         waste = (a.straddling(itemsize), b.straddling(itemsize))
-        return Traffic.of(self.gpu, self.problem, self.grid, self.order, waste)
+        return Traffic.of(self.gpu, self.problem, self.grid, self.order, waste, waste)
 
     def estimate(self, costs: Costs) -> float:
         gpu, problem, tile, steps = self.gpu, self.problem, self.tile, self.slices.steps

@@ -176,10 +176,12 @@ class SpecializedPlan(Plan):
     @cached_property
     def traffic(self) -> Traffic:
         a, b = self.panels
-        waste = (a.spread - 1, b.spread - 1)
+        shares = (a.spread - 1, b.spread - 1), (a.straddling, b.straddling)
         width = self.tile.bn * self.problem.itemsize
         split = SECTOR / width if width % SECTOR and not self.problem.c.by_columns else 0
-        return Traffic.of(self.gpu, self.problem, self.grid, self.order, waste, self.streams, split)
+        return Traffic.of(
+            self.gpu, self.problem, self.grid, self.order, *shares, self.streams, split
+        )
 
     @property
     def microseconds(self) -> float:

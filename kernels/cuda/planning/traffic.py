@@ -33,10 +33,12 @@ class Traffic(NamedTuple):
         grid: Grid,
         order: Order,
         waste: tuple[float, float],
+        straddling: tuple[float, float],
         streams: tuple[bool, bool] = (False, False),
         split: float = 0,
     ) -> "Traffic":
-        """`waste` is a share of A's bytes, and of B's. `split` is one of C's."""
+        """`waste` and `straddling` are shares of A and of B as they are read, which may be from
+        an aligned copy. `split` is one of C."""
         line = problem.k * problem.itemsize / gpu.memory_rate
         rows, columns = grid.rows, grid.columns
         pieces = problem.tiles(grid.rows, grid.columns)
@@ -44,10 +46,7 @@ class Traffic(NamedTuple):
         whole = (problem.a.count * problem.m * line, problem.b.count * problem.n * line)
         streamed = streams[0] * whole[0] + streams[1] * whole[1]
         written = problem.batches * problem.m * problem.n * problem.itemsize / gpu.memory_rate
-        ragged = [
-            side.straddling(problem.itemsize) > 1 - SECTOR / CACHE_LINE
-            for side in (problem.a, problem.b)
-        ]
+        ragged = [share > 1 - SECTOR / CACHE_LINE for share in straddling]
         return cls(
             sum(whole) - streamed,
             streamed,
