@@ -280,6 +280,20 @@ def test_a_team_is_favoured_for_a_thin_operand_only_if_a_call_can_be_warm():
     assert favour(2000, "hopper 64x32") == favour(9000, "hopper 64x32 team 4x1") == 0
 
 
+def test_only_a_team_that_shares_all_of_the_thin_operand_is_favoured():
+    plans = {p.name: p for p in hopper.plans(H100, problem(4000, 32, 4000, "bfloat16", "nt"))}
+    whole, half = plans["hopper 64x32 team 2x1"], plans["hopper 64x16 team 2x1"]
+    assert whole.microseconds < whole.estimate(FITTED)
+    assert half.microseconds == half.estimate(FITTED)
+
+
+def test_lines_that_are_copied_into_whole_ones_are_not_ragged():
+    in_place, copied = (
+        choose(hopper.plans, H100, problem(3000, 3000, k, "bfloat16", "nt")) for k in (3000, 3001)
+    )
+    assert in_place.traffic.ragged > 0 and copied.traffic.ragged == 0
+
+
 def test_the_costs_choose_well_among_the_recorded_times():
     import fit_costs
 

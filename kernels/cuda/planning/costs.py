@@ -77,7 +77,7 @@ class Costs(NamedTuple):
     plain_copy: float = 4.02  # and of elements that are too small for it.
     ragged_copy: float = 3.02  # More, if its lines straddle those of the cache,
     wasted_copy: float = 2.02  # and for each that would take the rest of those.
-    copy_wait: float = 1.45  # A factor for all those: a block waits so long, and others may work.
+    copy_wait: float = 1.45  # For each cycle of those, how long its own block waits.
     spilled: float = 0.151  # Each sum that goes through shared memory,
     written_alone: float = 0.394  # More, if it leaves a register by itself, for an unaligned C.
     written: float = 0.308  # and each element of C.
