@@ -42,10 +42,6 @@ class DotProducts(Launches):
         return Entry(SOURCE, name, macros=problem.macros)
 
     @property
-    def entries(self) -> list[Entry]:
-        return [self.entry]
-
-    @property
     def name(self) -> str:
         return f"dot_products {self.lines} lines {self.warps} warps"
 

@@ -40,10 +40,6 @@ class LowRank(Launches):
         return Entry(SOURCE, spell("low_rank", problem.dtype, problem.b.k_major))
 
     @property
-    def entries(self) -> list[Entry]:
-        return [self.entry]
-
-    @property
     def name(self) -> str:
         return f"low_rank {16 * self.strips}x{BN}"
 

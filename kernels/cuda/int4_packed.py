@@ -65,10 +65,6 @@ class InRegisters(Launches):
         return Entry(SOURCE, spell("int4_packed", self.problem.dtype, *self.tile, aligned))
 
     @property
-    def entries(self) -> list[Entry]:
-        return [self.entry]
-
-    @property
     def name(self) -> str:
         return "int4_packed {}x{} {} warps".format(*self.tile)
 

@@ -34,10 +34,15 @@ class Launches(ABC):
     @abstractmethod
     def launches(self, addresses: tuple[int, ...], workspace: int) -> list[Launch]: ...
 
-    @property
+    @cached_property
     @abstractmethod
+    def entry(self) -> Entry:
+        """Its own kernel."""
+
+    @property
     def entries(self) -> list[Entry]:
         """All the kernels that it launches."""
+        return [self.entry]
 
     @property
     @abstractmethod
@@ -75,11 +80,6 @@ class Plan(Launches):
     gpu: Gpu
     problem: Problem
     slices: Slices
-
-    @cached_property
-    @abstractmethod
-    def entry(self) -> Entry:
-        """The kernel that multiplies."""
 
     @property
     def entries(self) -> list[Entry]:
