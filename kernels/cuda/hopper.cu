@@ -8,16 +8,23 @@ constexpr int LEAD = 3, FURTHEST_APART = GROUPED ? 1 : 8;
 // Two blocks of a small tile may share a multiprocessor: see `most_residents` in the plans.
 template <class S> constexpr int RESIDENTS = S::BM + S::BN <= 192 ? 2 : 1;
 
-template <class S, int WIDTH = S::BN>
-__device__ void multiply_step(typename S::Sums& sums, Ring<S>& ring, int warpgroup, int step) {
+// `multiply` starts the wgmmas, given where the stage has A and B.
+template <class S, class Multiply>
+__device__ void take_step(Ring<S>& ring, int step, Multiply multiply) {
   ring.await_full();
   wgmma_begin();
-  const unsigned a = S::a(ring.stage(), 0), b = S::b(ring.stage(), 0);
-  S::template multiply<WIDTH>(sums, a, b, warpgroup, step > 0);
+  multiply(S::a(ring.stage(), 0), S::b(ring.stage(), 0));
   wgmma_commit();
   wgmma_wait<1>();  // One step stays in flight, so the tensor cores never run dry.
   if (step > 0) ring.release_previous();
   ring.advance();
+}
+
+template <class S, int WIDTH = S::BN>
+__device__ void multiply_step(typename S::Sums& sums, Ring<S>& ring, int warpgroup, int step) {
+  take_step(ring, step, [&](unsigned a, unsigned b) {
+    S::template multiply<WIDTH>(sums, a, b, warpgroup, step > 0);
+  });
 }
 
 // The steps of a tile from `first` on. Nothing hides a slow epilogue, or the writing of a block's
@@ -117,28 +124,12 @@ many_tiles(const __grid_constant__ TensorMap a, const __grid_constant__ TensorMa
   specialize<S>(a, b, work, [] { return true; }, consume);
 }
 
-// Sums all 128 rows of a tile in one warpgroup, which therefore releases each stage twice.
-// `hand_over` is called once the last step has begun.
-template <class S, class HandOver>
-__device__ void multiply_alone(typename S::Sums (&halves)[2], Ring<S>& ring, int steps,
-                               HandOver hand_over) {
-#pragma unroll 1
-  for (int step = 0; step < steps; ++step) {
-    const unsigned a = S::a(ring.stage(), 0), b = S::b(ring.stage(), 0);
-    ring.await_full();
-    wgmma_begin();
-    S::multiply(halves[0], a, b, 0, step > 0);
-    S::multiply(halves[1], a, b, 1, step > 0);
-    wgmma_commit();
-    wgmma_wait<1>();
-    if (step > 0) ring.release_previous(), ring.release_previous();
-    ring.advance();
-  }
-  hand_over();
-  wgmma_wait<0>();
-  pin(halves[0]), pin(halves[1]);
-  ring.release_previous(), ring.release_previous();
-}
+// Each stage is for one of the two warpgroups.
+template <class S>
+struct InTurns : S {
+  static_assert(S::WARPGROUPS == 2 && !GROUPED);
+  static constexpr unsigned READERS = 4;
+};
 
 // As many_tiles, but two warpgroups take the tiles in turns, and one writes while the other has the
 // tensor cores. If k is short, writing takes as long as summing, and here neither holds up the
@@ -148,31 +139,37 @@ __global__ void __launch_bounds__(S::THREADS, 1)
 ping_pong(const __grid_constant__ TensorMap a, const __grid_constant__ TensorMap b,
           const __grid_constant__ Output<T> given, const __grid_constant__ ClusterWork work,
           const __grid_constant__ TensorMap c) {
-  static_assert(S::WARPGROUPS == 2 && !GROUPED);
   constexpr int TURN = 3;  // This barrier and the next each let one warpgroup begin.
   if (ALIGNED && threadIdx.x == 32) prefetch(c);
   const auto out = given.template known<BY_COLUMNS, ALIGNED>();
-  const auto consume = [&](Ring<S>& ring, int warpgroup, const Tile& first) {
+  const auto consume = [&](Ring<InTurns<S>>& ring, int warpgroup, const Tile& first) {
     const unsigned buffers = ring.stage(S::STAGES) + 2 * warpgroup * BOX_BYTES;
     unsigned side = 0;
     ring.skip(warpgroup * first.steps);
     for (unsigned index = S::first(work) + warpgroup * gridDim.y; index < work.count;
          index += 2 * gridDim.y) {
-      // A writer takes the 64 rows that have its warpgroup's number, so the tile is moved to suit.
-      Tile upper = S::tile(work, index), lower = upper;
-      upper.row -= 64 * warpgroup, lower.row = upper.row + 64;
-      Writer<T, S::BN> of_upper{out, work, ALIGNED ? &c : nullptr, warpgroup}, of_lower = of_upper;
-      of_upper.expect(upper, upper.column), of_lower.expect(lower, lower.column);
+      const Tile tile = S::tile(work, index);
+      Writer<T, S::BN> upper{out, work, ALIGNED ? &c : nullptr, warpgroup, 0};
+      Writer<T, S::BN> lower{out, work, ALIGNED ? &c : nullptr, warpgroup, 64};
+      upper.expect(tile, tile.column), lower.expect(tile, tile.column);
       typename S::Sums halves[2];
       if (index != S::first(work)) named_sync(TURN + warpgroup, 256);
-      multiply_alone(halves, ring, first.steps, [&] {
-        if (index + gridDim.y < work.count) named_arrive(TURN + 1 - warpgroup, 256);
-      });
+#pragma unroll 1
+      for (int step = 0; step < first.steps; ++step) {
+        take_step(ring, step, [&](unsigned a, unsigned b) {
+          S::multiply(halves[0], a, b, 0, step > 0);
+          S::multiply(halves[1], a, b, 1, step > 0);
+        });
+      }
+      if (index + gridDim.y < work.count) named_arrive(TURN + 1 - warpgroup, 256);
+      wgmma_wait<0>();
+      pin(halves[0]), pin(halves[1]);
+      ring.release_previous();
       ring.skip(first.steps);
-      of_upper.pass_on(halves[0], upper, buffers, side);
-      of_lower.pass_on(halves[1], lower, buffers, side);
+      upper.pass_on(halves[0], tile, buffers, side);
+      lower.pass_on(halves[1], tile, buffers, side);
     }
     if (ALIGNED) await_stored_boxes<0>();
   };
-  specialize<S>(a, b, work, [] { return true; }, consume);
+  specialize<InTurns<S>>(a, b, work, [] { return true; }, consume);
 }

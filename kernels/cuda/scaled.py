@@ -74,7 +74,7 @@ class ScaledPlan(hopper.HopperPlan):
 
     @property
     def entries(self) -> list[Entry]:
-        return [self.entry] + [ALONG_K] * bool(self.scratch_bytes)
+        return [self.entry] + [ALONG_K] * (self.a.planes + self.b.planes)
 
     def _wave(self, costs: Costs, clusters: int) -> float:
         """A warpgroup multiplies a chunk, waits for it and carries it, one after the other."""

@@ -88,10 +88,11 @@ struct Finisher {
   using E = Epilogue<T>;
   unsigned of_rows[2], of_columns[cdiv(COLUMNS, 64)][2];
 
+  // From the corner of the warpgroup's sums.
   __device__ void fetch(const Vectors& vectors, int row, int column) {
 #pragma unroll
     for (int e = 0; e < 2; ++e) {
-      of_rows[e] = E::Row::load(vectors.of_rows, row + first_row() + 8 * e, vectors.m);
+      of_rows[e] = E::Row::load(vectors.of_rows, row + first_row() % 64 + 8 * e, vectors.m);
 #pragma unroll
       for (int i = 0; i < cdiv(COLUMNS, 64); ++i) {
         const int own = column + 64 * i + threadIdx.x % 32 * 2 + e;

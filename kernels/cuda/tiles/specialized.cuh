@@ -20,6 +20,7 @@ template <class Tiling, int STAGES_, int DOWN_, int ACROSS_, int PARTS_>
 struct Pipeline : Tiling {
   static constexpr unsigned STAGES = STAGES_, DOWN = DOWN_, ACROSS = ACROSS_, PARTS = PARTS_;
   static constexpr unsigned TEAM = DOWN * ACROSS, CONSUMER_WARPS = 4 * Tiling::WARPGROUPS;
+  static constexpr unsigned READERS = CONSUMER_WARPS;  // Of each stage.
   // The first stages are fetched at once, before the block or its team has met.
   static constexpr int HEAD = STAGES > 3 ? 3 : STAGES - 1;
   // Registers are dealt out evenly at the launch. For a large tile the producer hands most of its
@@ -99,7 +100,7 @@ struct Ring {
 #pragma unroll
       for (int first = 0; first <= S::STAGES; first += 4) {
         if (first + warp >= S::HEAD) barrier_init(full(first + warp), 1);
-        barrier_init(empty(first + warp), S::CONSUMER_WARPS * S::TEAM);
+        barrier_init(empty(first + warp), S::READERS * S::TEAM);
       }
     }
     publish_barriers();
@@ -107,7 +108,8 @@ struct Ring {
 };
 
 // A panel that SHARERS need, one bit of `mask` for each. A block fetches the share at its `place`
-// for them all, or if it is ALONE every share for itself.
+// for them all, or if it is ALONE every share for itself. TMA swizzles by the address in shared
+// memory, so a share may begin at any line.
 template <class Panel, int SHARERS, bool ALONE>
 __device__ void fetch(unsigned panel, unsigned barrier, const TensorMap& map, int row, int l,
                       int plane, int place, unsigned mask, int spare, bool streams) {

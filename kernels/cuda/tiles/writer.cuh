@@ -12,6 +12,7 @@ struct Writer {
   const Work& work;
   const TensorMap* map;  // Of C, if TMA is to write the whole boxes.
   const int warpgroup;
+  const int below = 64 * warpgroup;  // How far its rows are from the top of a tile.
   const int warp = threadIdx.x / 32 % 4, lane = threadIdx.x % 32;
   Finisher<T, COLUMNS> finisher;
   unsigned pairs[cdiv(COLUMNS, 16) * 4];  // They are stored 16 columns at a time.
@@ -20,7 +21,7 @@ struct Writer {
 
   // Comes before `take`, and the earlier the better.
   __device__ void expect(const Tile& tile, int first) {
-    finisher.fetch(out.vectors, tile.row, first);
+    finisher.fetch(out.vectors, tile.row + below, first);
   }
 
   __device__ void take(float (&sums)[COLUMNS / 2], const Tile& tile, int first, int last) {
@@ -95,7 +96,7 @@ struct Writer {
 
  private:
   __device__ void aim(const Tile& tile, int first, int last) {
-    row = tile.row + 64 * warpgroup, column = first, of_c = tile.of_c;
+    row = tile.row + below, column = first, of_c = tile.of_c;
     top = tile.top, bottom = tile.m, left = tile.left, right = min(last, tile.n);
   }
 
