@@ -156,8 +156,7 @@ def _edge(matrix: Matrix, rows: int, sharers: int, along_c: bool) -> Edge:
     """For tiles of so many `rows`. Along the lines of any matrix, they start at multiples of 8."""
     if matrix.rows > rows:
         return Edge(last=round_up(matrix.rows, 1 if matrix.k_major and not along_c else 8) - rows)
-    box = round_up(cdiv(matrix.rows, sharers), 8 if sharers > 1 else 1)  # A swizzle has 8 lines.
-    return Edge(spare=rows // sharers - box if matrix.k_major else 0)
+    return Edge(spare=(rows - matrix.rows) // sharers if matrix.k_major else 0)
 
 
 def plans(gpu: Gpu, problem: Problem) -> Iterator[HopperPlan]:
@@ -203,7 +202,7 @@ def tiles(problem: Problem, sizes: Mapping[int, Sequence[int]] = WIDTHS) -> Iter
         least = {
             (cdiv(problem.n, bn * across), _strips(problem, bn)): bn
             for bn in widths[::-1]
-            if bn % (8 * down) == 0 and _strips(problem, bn) >= 16
+            if _strips(problem, bn) >= 16
         }
         for bn in sorted(least.values()):
             tile = Tile(bm, bn, down, across)
