@@ -31,9 +31,9 @@ from pytest_gpumm.compilers import nvrtc
 from pytest_gpumm.compilers.binary import Binary
 
 TIMES = Path(__file__).with_name("plan_times.jsonl")
-ROUNDS = 96  # Of twenty problems each.
+ROUNDS = 96  # Of about twenty problems each.
 MOST_TERMS = 2**37  # With more, the card's heat decides among the quickest plans.
-COMPILED, TIMED = 6, 20  # The first plans of a problem, and those that others have had compiled.
+COMPILED, TIMED = 6, 24  # The first plans of a problem, and those that others have had compiled.
 LIKELY = 1.25  # Times the least estimate.
 ALIKE = 0.04  # How much later a plan comes for each better one of its kind.
 COPIES, TURNS = 64, 3
@@ -158,8 +158,9 @@ def cases(rounds: int = ROUNDS, seed: int = 0) -> Iterator[Case]:
         m, n, k = (round_up(round(12 * (top / 12) ** random.random()), multiple) for top in tops)
         return Case(m, n, k, dtype, random.choice(("nn", "nt")))
 
-    def decoding(dtype: str) -> Case:
-        return layer(dtype, "nt")._replace(m=random.choice((1, 1, 2, 3, 4)))
+    def serving(dtype: str, layout: str, fewest: int, most: int) -> Case:
+        """A layer with so many tokens."""
+        return layer(dtype, layout)._replace(m=round(fewest * (most / fewest) ** random.random()))
 
     for turn in range(rounds):
         drawn = [
@@ -174,7 +175,9 @@ def cases(rounds: int = ROUNDS, seed: int = 0) -> Iterator[Case]:
             deep("nt" if turn % 3 else "nn"),
             shallow() if turn % 2 else deep("nt"),
             wide("nt" if turn % 3 else "nn"),
-            decoding("bfloat16" if turn % 2 else "float32"),
+            serving("bfloat16" if turn % 2 else "float32", "nt", 1, 4),
+            serving("bfloat16", "nt" if turn % 3 else "nn", 2, 32),
+            serving("bfloat16", "nt" if turn % 3 else "nn", 64, 512),
         ]
         yield from (case for case in drawn if case.m * case.n * case.k <= MOST_TERMS)
     for turn in range(rounds):
@@ -188,7 +191,7 @@ def likely_plans(gpu: Gpu, case: Case) -> list[Plan]:
     least, ranks, seen = plans[0].microseconds, {}, Counter[object]()
     for plan in plans:
         if plan.microseconds <= LIKELY * least + 1:
-            kind: object = plan.name
+            kind: object = tuple(plan.name.split()[:2])
             if isinstance(plan, Plan):
                 kind = (type(plan), plan.piece[::2], plan.cluster, plan.slices.count > 1)
             ranks[plan] = plan.microseconds / least + ALIKE * seen[kind]

@@ -12,6 +12,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from pytest_gpumm.kernels.cuda import (
     _dot_products,
+    _few_rows,
     _low_rank,
     auto,
     hopper,
@@ -262,7 +263,7 @@ def test_hopper_fetches_every_row_and_hardly_any_outside_the_matrix(problem):
             if rows > panel.rows:
                 assert last > 0 and rows <= last + panel.rows < rows + 8
             elif panel.matrix.k_major:
-                assert rows <= panel.fetched < rows + 8 * panel.sharers
+                assert rows <= panel.fetched < rows + panel.sharers
 
 
 @pytest.mark.parametrize(("k", "share"), [(1024, 0), (992, 1 / 2), (1008, 3 / 4), (1000, 7 / 8)])
@@ -349,6 +350,23 @@ def test_low_rank_needs_a_short_k_and_whole_vectors_along_the_rows(n, k, layout,
     assert any(_low_rank.plans(H100, problem(96, n, k, "float16", layout))) == serves
 
 
+@pytest.mark.parametrize(
+    ("shape", "layout", "serves"),
+    [
+        ((13, 999, 640), "nt", True),
+        ((13, 1000, 640), "nn", True),
+        ((1000, 13, 640), "tt", True),
+        ((13, 999, 640), "nn", False),
+        ((13, 999, 644), "nt", False),
+        ((13, 999, 64), "nt", False),
+        ((16, 1000, 640), "tt", False),
+        ((300, 1000, 640), "nt", False),
+    ],
+)
+def test_few_rows_need_whole_vectors_and_to_run_along_k(shape, layout, serves):
+    assert any(_few_rows.plans(H100, problem(*shape, "float16", layout))) == serves
+
+
 @pytest.mark.parametrize(("k", "offered"), [(320, True), (8192, False)])
 def test_ping_pong_is_offered_for_several_waves_with_a_short_k(k, offered):
     plans = ping_pong(hopper.plans(H100, problem(3000, 3000, k, "bfloat16")))
@@ -407,6 +425,14 @@ def test_a_warpgroup_in_ping_pong_has_the_registers_for_a_whole_tile(n, layout):
 def test_low_rank_compiles_wherever_it_is_offered(gpu, layout):
     plan = choose(_low_rank.plans, gpu, problem(300, 5000, 16, "bfloat16", layout))
     assert build(plan.entry, gpu).spills == 0
+
+
+@pytest.mark.parametrize("layout", ["nt", "nn"])
+@pytest.mark.parametrize(("gpu", "dtype"), [(A100, "float32"), (H100, "bfloat16")])
+def test_the_largest_plans_for_few_rows_fit_their_registers(gpu, dtype, layout):
+    plans = _few_rows.plans(gpu, problem(32, 5000, 5000, dtype, layout))
+    for plan in {(plan.bm, plan.bn): plan for plan in plans}.values():
+        assert build(plan.entry, gpu).spills == 0, plan.name
 
 
 def test_the_kernels_around_a_product_compile():
@@ -500,6 +526,12 @@ def sm_90(nvidia):
         pytest.skip("needs an sm_90 GPU")
 
 
+@pytest.fixture
+def sm_80(nvidia):
+    if current_gpu().capability < 80:
+        pytest.skip("needs sm_80 or later")
+
+
 @pytest.mark.parametrize(
     ("shape", "offset", "layout"),
     [
@@ -550,9 +582,7 @@ def test_in_ping_pong_each_warpgroup_writes_its_own_tiles(sm_90, shape, layout):
     ("shape", "dtype"),
     [((1, 8, 8), "float16"), ((301, 296, 24), "bfloat16"), ((130, 1000, 32), "float16")],
 )
-def test_low_rank_is_right_with_any_number_of_strips(nvidia, shape, dtype, layout):
-    if current_gpu().capability < 80:
-        pytest.skip("needs sm_80 or later")
+def test_low_rank_is_right_with_any_number_of_strips(sm_80, shape, dtype, layout):
     a, b = normal(shape, dtype)
     b[-1, 3] = np.inf
     plans = plans_for(_low_rank, a, b, layout)
@@ -599,6 +629,35 @@ def test_dot_products_are_right_however_the_warps_share_them(nvidia, shape, dtyp
     assert plans
     for plan in plans:
         assert_right(product(plan, a, b, "nt"), a, b)
+
+
+@pytest.mark.parametrize(
+    ("shape", "dtype", "layout"),
+    [
+        ((21, 301, 9000), "bfloat16", "nt"),
+        ((1, 9, 264), "float16", "nt"),
+        ((21, 296, 2056), "float16", "nn"),
+        ((77, 19, 1028), "float32", "nt"),
+        ((300, 19, 2052), "float32", "tt"),
+    ],
+)
+def test_few_rows_are_right_with_every_tile_and_share_of_k(sm_80, shape, dtype, layout):
+    a, b = normal(shape, dtype)
+    a[0, -1], b[3, 7] = np.inf, -np.inf
+    plans = plans_for(_few_rows, a, b, layout)
+    assert plans
+    for plan in plans:
+        assert_right(product(plan, a, b, layout), a, b)
+
+
+@pytest.mark.parametrize("layout", ["nt", "nn"])
+def test_a_share_of_a_team_may_begin_at_any_line(sm_90, layout):
+    a, b = normal((1000, 1000, 200), "bfloat16")
+    plans = plans_for(hopper, a, b, layout)
+    odd = {p.tile[2:]: p for p in plans if p.tile.down > 1 and p.tile.bn // p.tile.down % 8}
+    assert len(odd) >= 4
+    for plan in odd.values():
+        assert_right(product(plan, a, b, layout), a, b)
 
 
 def test_hopper_is_right_on_a_weight_that_streams(sm_90):
@@ -710,6 +769,15 @@ def test_float32_on_tensor_cores_is_right_whatever_the_range(sm_90, kernel, shap
         a, b = normal(shape, "float32")
         spoil(a, b)
         assert_right(product(kernel.matmul, a, b, layout), a, b)
+
+
+@pytest.mark.parametrize("layout", ["nt", "nn"])
+def test_few_rows_are_right_whatever_the_range(sm_80, layout):
+    for spoil in SPOILERS:
+        a, b = normal((13, 200, 3000), "float32")
+        spoil(a, b)
+        plan = plans_for(_few_rows, a, b, layout)[0]
+        assert_right(product(plan, a, b, layout), a, b)
 
 
 @pytest.mark.parametrize("layout", ["nt", "tn"])

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 from pytest_gpumm.kernels.cuda import (
     _dot_products,
+    _few_rows,
     auto,
     int4_packed,
     scaled,
@@ -37,8 +38,8 @@ def kinds(plans):
     def kind(plan):
         if isinstance(plan, int4_packed.InRegisters | nibbles.Unpacked):
             return getattr(plan, "tile", None)
-        if isinstance(plan, _dot_products.DotProducts):
-            return plan.entry.source
+        if isinstance(plan, _dot_products.DotProducts | _few_rows.FewRows):
+            return plan.entry.source, plan.problem.transposed
         tile, cut = plan.tile, (getattr(plan, "parts", 1) > 1, plan.slices.count > 1)
         kernel = plan.entry.name.partition("<")[0], getattr(tile, "threads", 0)
         is_wide = isinstance(plan, scaled.ScaledPlan) and scaled.chunks(tile) > 1

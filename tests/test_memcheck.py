@@ -24,9 +24,10 @@ from pytest_gpumm.workloads.shapes import SETS
 
 # No edge shape has the aligned lines that TMA reads in place, or a k that is worth cutting.
 MORE = ((68, 132, 36), (72, 40, 4104), (20, 1100, 708), (70, 45, 7001), (520, 328, 264))
-# Nor do they suit dot products, low_rank or ping-pong.
+# Nor do they suit dot products, few_rows, low_rank or ping-pong.
 SPECIAL = (
     ((3, 37, 1032), "nt"),
+    ((11, 40, 1032), "nn"),
     ((45, 72, 24), "nt"),
     ((45, 72, 8), "nn"),
     ((2101, 2104, 72), "nt"),

@@ -5,15 +5,6 @@
 constexpr int THREADS = 256;
 constexpr int LOADS = 4;  // Of `a`, that a thread has in flight.
 
-// 16 bytes that nobody else on the multiprocessor wants, or zeros if they are not `present`. What
-// STREAMS is too large to stay in L2, and leaves it first.
-template <bool STREAMS>
-__device__ uint4 load_once(const void* source, bool present) {
-  if (!present) return {};
-  return STREAMS ? __ldcs(static_cast<const uint4*>(source))
-                 : __ldcg(static_cast<const uint4*>(source));
-}
-
 // WARPS warps share k for LINES lines of `a`. `b` has at most THIN lines. Without the 3 in the
 // launch bounds, ptxas saves registers by waiting for one load before it asks for the next.
 template <class T, int THIN, int LINES, int WARPS, bool STREAMS>
@@ -31,7 +22,8 @@ dot_products(Matrix<T> a, Matrix<T> b, Output<T> out) {
   float sums[LINES][THIN] = {};
 #pragma unroll 1
   for (int start = sharer * TERMS; start < a.inner; start += AHEAD * SHARERS * TERMS) {
-    uint4 weights[AHEAD][LINES], inputs[AHEAD][THIN];
+    Vector<unsigned, 4> weights[AHEAD][LINES];
+    uint4 inputs[AHEAD][THIN];
 #pragma unroll
     for (int turn = 0, l = start; turn < AHEAD; ++turn, l += SHARERS * TERMS) {
       for (int i = 0; i < LINES; ++i) {

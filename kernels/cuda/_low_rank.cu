@@ -26,7 +26,7 @@ __device__ void load_columns(Eight (&columns)[8], const Matrix<T>& b, int column
   for (int j = 0; j < 8; ++j) {
     for (int i = 0; i < 4; ++i) {
       const unsigned even = lines[2 * i].at[j / 2], odd = lines[2 * i + 1].at[j / 2];
-      columns[j].at[i] = K_MAJOR ? lines[j].at[i] : __byte_perm(even, odd, j % 2 ? 0x7632 : 0x5410);
+      columns[j].at[i] = K_MAJOR ? lines[j].at[i] : pair_of(even, odd, j % 2);
     }
   }
 }

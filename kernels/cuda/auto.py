@@ -4,8 +4,8 @@ Each kernel estimates its time for each of its tiles from the shape, the alignme
 of multiprocessors. On sm_90 float32 uses the tensor cores too: large products go to
 split_precision, and thin ones to three_products_hopper, or to three_products if TMA cannot read
 their weights. Large 16-bit ones go to hopper. The smallest and thinnest go to _dot_products,
-_low_rank, split_k and tensor_core, as everything does on other GPUs. The choice depends on no value
-in the operands and on no timing, so every run gives the same bits.
+_few_rows, _low_rank, split_k and tensor_core, as everything does on other GPUs. The choice depends
+on no value in the operands and on no timing, so every run gives the same bits.
 
 Layers, batches and groups use the same kernels, with an epilogue or another scheduler compiled in.
 fp8 goes to scaled, and 4-bit weights to int4_packed or int4_hopper. Where neither serves, they are
@@ -27,6 +27,7 @@ from pytest_gpumm.backends.base import Replay
 
 from . import (
     _dot_products,
+    _few_rows,
     _low_rank,
     hopper,
     int4_hopper,
@@ -52,6 +53,7 @@ _BIAS, _RELU, _GELU = (partial(layer, epilogue) for epilogue in ("Bias", "Relu",
 
 def plans(gpu: Gpu, problem: Problem) -> Iterator[Launches]:
     yield from _dot_products.plans(gpu, problem)
+    yield from _few_rows.plans(gpu, problem)
     yield from _low_rank.plans(gpu, problem)
     yield from hopper.plans(gpu, problem)
     yield from tensor_core.plans(gpu, problem)

@@ -11,14 +11,6 @@ struct Sizes {
   int m, n, k;
 };
 
-// Weights are read once, so they should not push A out of the L1 cache.
-__device__ inline uint4 load_once(const uint4* source) {
-  uint4 v;
-  asm volatile("ld.global.L1::no_allocate.v4.u32 {%0, %1, %2, %3}, [%4];"
-               : "=r"(v.x), "=r"(v.y), "=r"(v.z), "=r"(v.w) : "l"(source));
-  return v;
-}
-
 // Eight neighbouring terms of a row of A, and zeros beyond its end.
 template <class T, bool ALIGNED>
 __device__ uint4 load_terms(const T* row, int first, const Sizes& sizes) {
@@ -57,12 +49,14 @@ int4_packed(const T* a, const Slab<T>* slabs, T* c, Sizes sizes) {
   float sums[ACROSS][DOWN][4] = {};
 #pragma unroll 1
   for (int group = warp; group < groups; group += WARPS) {
-    uint4 weights[ACROSS][2], terms[DOWN][4];
+    Vector<unsigned, 4> weights[ACROSS][2];
+    uint4 terms[DOWN][4];
     Vector<T, 2> scale[ACROSS];
 #pragma unroll
     for (int j = 0; j < ACROSS; j++) {
       for (int half = 0; half < 2; half++) {
-        weights[j][half] = load_once(&slabs[2 * group + half].words[first_strip + j][place_of(lane)]);
+        const uint4* words = slabs[2 * group + half].words[first_strip + j];
+        weights[j][half] = load_once<false>(words + place_of(lane));
       }
       scale[j] = slabs[2 * group].scales[first_strip + j][quad];
     }
@@ -79,7 +73,7 @@ int4_packed(const T* a, const Slab<T>* slabs, T* c, Sizes sizes) {
 #pragma unroll
       for (int step = 0; step < 8; step++) {
         unsigned fragment[4];
-        widen_weights<T>(fragment, &weights[j][step / 4].x, step % 4);
+        widen_weights<T>(fragment, weights[j][step / 4].at, step % 4);
         for (int i = 0; i < DOWN; i++) {
           const unsigned* pairs = &terms[i][step / 2].x + step % 2 * 2;
           mma<T>(unscaled[i], fragment, pairs[0], pairs[1]);

@@ -17,6 +17,8 @@ class Costs(NamedTuple):
     l2: float = 0.354  # A byte from L2 to a group of multiprocessors, however many want it.
     l2_overreach: float = 0.211  # One that only the unluckiest group reads.
     l2_drift: float = 0.298  # More for any of them, once blocks have drifted apart.
+    l2_asked: float = 0.003  # The same, for each piece that asks for it.
+    l2_shared: float = 0.02  # A byte of an operand that several pieces read.
     l2_fill: float = 0.396  # A byte that enters L2 from memory.
     l2_waste: float = 0.17  # A byte of a cache line that was not asked for.
     l2_ragged: float = 0.214  # A byte of a piece that begins within a sector.
@@ -89,6 +91,19 @@ class Costs(NamedTuple):
     dot_queued: float = 2290  # The latency of a thread's loads.
     dot_term: float = 14  # For a block, and each element that a thread loads,
     dot_sum: float = 89.4  # and each sum that it keeps.
+
+    # _few_rows.cu
+    few_launch: float = 2.45  # Microseconds,
+    few_waves: float = 0.657  # and more if some blocks must wait for others to end.
+    few_read: float = 1.11  # A byte of the weights, as for memory.
+    few_queued: float = 1170  # The latency of a warp's loads.
+    few_along: float = 1.7  # For a block, and each request for weights that run along k,
+    few_across: float = 1.9  # or across it,
+    few_inputs: float = 1.19  # or for the other operand.
+    few_tf32: float = 0.00361  # For each multiply-add of float32,
+    few_sum: float = 0.143  # and each sum that a warp hands in.
+    few_wait: float = 0.414  # For each cycle of those, how long its own block waits.
+    few_overlap: float = 2.89  # See `slowest`.
 
     # _low_rank.cu
     rank_launch: float = 0.642  # Microseconds.

@@ -24,6 +24,7 @@ class Traffic(NamedTuple):
     wasted: float  # In the unused parts of cache lines, for which blocks do not share a request.
     ragged: float  # In pieces that begin within a sector.
     asked: float  # By all pieces, whether their requests meet or not.
+    shared: float  # Of the operands that several pieces read.
 
     @classmethod
     def of(
@@ -58,6 +59,7 @@ class Traffic(NamedTuple):
             pieces * (rows * waste[0] + columns * waste[1]) * line,
             pieces * (rows * ragged[0] + columns * ragged[1]) * line,
             pieces * (rows + columns) * line,
+            whole[0] * (grid.across > 1) + whole[1] * (grid.down > 1),
         )
 
     def beside(
@@ -72,7 +74,8 @@ class Traffic(NamedTuple):
         memory = reading + costs.write * self.written + costs.split_write * self.split
         l2 = (
             sharing * (costs.l2 * self.from_l2 + costs.l2_overreach * self.overreach)
-            + drift * costs.l2_drift * self.from_l2
+            + drift * (costs.l2_drift * self.from_l2 + costs.l2_asked * self.asked)
+            + costs.l2_shared * self.shared
             + costs.l2_fill * (self.read + self.streamed)
             + costs.l2_waste * self.wasted
             + costs.l2_ragged * self.ragged

@@ -52,6 +52,30 @@ __device__ inline int upper_half(const void* address) {
   return reinterpret_cast<long long>(address) >> 32;
 }
 
+// Weights that nobody else on the multiprocessor wants, or zeros if they are not `present`. They
+// displace nothing from L1, nor from L2 if they are so many that they STREAM through it. L2 reads
+// the whole cache line, since another load will ask for the rest.
+template <bool STREAM, int WORDS = 4>
+__device__ Vector<unsigned, WORDS> load_once(const void* source, bool present = true) {
+  using Words = Vector<unsigned, WORDS>;
+  static_assert(WORDS == 2 || WORDS == 4);
+  unsigned w[4] = {};
+#define LOAD(HOW, TARGETS)                                                                      \
+  asm volatile("{ .reg .pred p; setp.ne.b32 p, %5, 0; @p ld.global." HOW TARGETS ", [%4]; }"    \
+               : "+r"(w[0]), "+r"(w[1]), "+r"(w[2]), "+r"(w[3]) : "l"(source), "r"(int(present)))
+#define LOAD_WORDS(HOW)                                                \
+  if constexpr (WORDS == 2) LOAD(HOW, ".L2::128B.v2.u32 {%0, %1}");    \
+  else LOAD(HOW, ".L2::128B.v4.u32 {%0, %1, %2, %3}")
+  if constexpr (__CUDA_ARCH__ < 750) return present ? *static_cast<const Words*>(source) : Words{};
+  else if constexpr (STREAM) { LOAD_WORDS("cs"); }
+  else { LOAD_WORDS("L1::no_allocate"); }
+#undef LOAD_WORDS
+#undef LOAD
+  Words words;
+  for (int i = 0; i < WORDS; ++i) words.at[i] = w[i];
+  return words;
+}
+
 // Starts to copy a Vector to shared memory. If it is not `present`, zeros are written instead.
 template <class V>
 __device__ void copy_async(V* target, const V* source, bool present) {

@@ -49,6 +49,11 @@ template <> __device__ inline bfloat16 narrow(float x) {
   return y;
 }
 
+// The pair of the first elements of two pairs, or of their `second` ones.
+__device__ inline unsigned pair_of(unsigned x, unsigned y, bool second) {
+  return __byte_perm(x, y, second ? 0x7632 : 0x5410);
+}
+
 // The products of two pairs of 16-bit elements, from sm_90 on.
 template <class T>
 __device__ unsigned multiply_pairs(unsigned x, unsigned y) {
