@@ -34,6 +34,18 @@ void matmul(const float* a, const float* b, float* c, int m, int n, int k) {
   }
 }
 """
+OVERRUNS_ONE_COPY = """
+void matmul(const float* a, const float* b, float* c, int m, int n, int k) {
+  static float *first, *second;
+  if (!first) first = c;
+  if (!second && c != first) second = c;
+  for (int i = 0; i < m * n; ++i) {
+    c[i] = 0;
+    for (int l = 0; l < k; ++l) c[i] += a[i / n * k + l] * b[l * n + i % n];
+  }
+  if (c == second) c[PLACE] = 1;
+}
+"""
 KERNELS = {
     "logs.py": f"""{LOGS}
 def matmul(a, b, out):
@@ -120,6 +132,16 @@ def test_a_kernel_that_keeps_its_first_addresses_is_wrong_in_any_cache_mode(benc
     for kernel in ("keeps_b.py", "keeps_c.c"):
         [message] = run.failures_of(kernel)
         assert message.startswith("wrong result:") and "Does it keep addresses" in message
+
+
+@pytest.mark.parametrize("cache", ["warm", "rotate"])
+def test_the_copies_have_guard_bands(bench, write, cache):
+    for side, place in {"before": "-1", "beyond": "m * n"}.items():
+        write(f"{side}.c", OVERRUNS_ONE_COPY.replace("PLACE", place))
+    run = bench("--gpu-kernel=be*.c", "--gpu-shape=33", f"--gpu-cache={cache}")
+    for side in ("before", "beyond"):
+        [message] = run.failures_of(f"{side}.c")
+        assert f"1 element {side} C was overwritten" in message
 
 
 def test_a_cold_time_on_a_cpu_has_the_processor_time_of_the_call_alone(bench):

@@ -67,9 +67,12 @@ class Rig:
         for name in trial.inputs if names is None else names:
             self.operands[name].write(trial.inputs[name])
 
-    def check_surroundings(self, trial: Trial) -> None:
+    def check_bands(self) -> None:
         for operand in self.operands.values():
             operand.check_bands()
+
+    def check_surroundings(self, trial: Trial) -> None:
+        self.check_bands()
         for operand in self.inputs:
             operand.check_unchanged(trial.inputs[operand.name])
 

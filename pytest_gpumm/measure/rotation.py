@@ -98,6 +98,8 @@ class Rotation:
         """Only one copy gets new values, so whatever it takes from any other is wrong."""
         twin = self._twins[self._latest]
         try:
+            for rig in self._ring.rigs:
+                rig.check_bands()
             twin.check_after_timing()
         except WrongResult as error:
             raise error.instead(*KEEPS_ADDRESSES) from None

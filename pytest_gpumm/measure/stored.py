@@ -50,26 +50,23 @@ class Stored:
         nbytes, guard = math.prod(self._stored) * size, 0
         if marker is not None:
             rows = GUARD_ROWS if outer else 1
-            guard = -(-max(int(np.clip(rows * leading * size, *GUARD_BYTES)), least) // PAGE) * PAGE
-        buffer = backend.allocate(guard + nbytes + guard)
-        self.span = Span(buffer, guard, nbytes)
+            guard = _in_pages(max(int(np.clip(rows * leading * size, *GUARD_BYTES)), least))
+        self._lie_at(Span(backend.allocate(guard + nbytes + guard), guard, nbytes), guard)
         self.view = View.of(self.span, form.extent, np.dtype(form.dtype), form.transposed, leading)
-        bands = {"before": Span(buffer, 0, guard), "beyond": Span(buffer, guard + nbytes, guard)}
-        self._bands = bands if guard else {}
-        self._band_xp = backend.xp if guard >= LONG_BAND else xp
         for band in self._bands.values():
             self._backend.write(band, self._band_xp.full(guard // size, self._guard))
 
     def copies(self, count: int) -> list["Stored"]:
-        """In one buffer. They have no bands, but a stray read still finds memory."""
+        """In one buffer. They share out the length of its bands, down to a page each."""
         margin, nbytes = self.span.offset, self.span.nbytes
-        pitch = -(-nbytes // PAGE) * PAGE
+        guard = _in_pages(margin // count)
+        pitch = guard + _in_pages(nbytes) + guard
         buffer = self._backend.allocate(margin + count * pitch + margin)
         twins = [copy.copy(self) for _ in range(count)]
         for index, twin in enumerate(twins):
-            twin.span, twin._bands = Span(buffer, margin + index * pitch, nbytes), {}
+            twin._lie_at(Span(buffer, margin + index * pitch + guard, nbytes), guard)
             twin.view = self.view._replace(span=twin.span)
-            self._backend.copy(twin.span, self.span)
+            self._backend.copy(_widened(twin.span, guard), _widened(self.span, guard))
         return twins
 
     def write(self, bits: Array) -> None:
@@ -120,6 +117,12 @@ class Stored:
                 "Inputs are read-only: work on a copy.",
             )
 
+    def _lie_at(self, span: Span, guard: int) -> None:
+        self.span = span
+        starts = {"before": span.offset - guard, "beyond": span.offset + span.nbytes}
+        self._bands = {side: Span(span.buffer, at, guard) for side, at in starts.items() if guard}
+        self._band_xp = self._backend.xp if guard >= LONG_BAND else self._xp
+
     def _read_stored(self, span: Span) -> Array:
         return self._backend.read(span, self._xp).view(self.format.bits).reshape(self._stored)
 
@@ -127,3 +130,11 @@ class Stored:
         stored = self._xp.empty(self._stored, self.format.bits)
         stored[..., : self._row], stored[..., self._row :] = rows, self._guard
         self._backend.write(self.span, stored)
+
+
+def _in_pages(nbytes: int) -> int:
+    return -(-nbytes // PAGE) * PAGE
+
+
+def _widened(span: Span, by: int) -> Span:
+    return Span(span.buffer, span.offset - by, span.nbytes + 2 * by)
