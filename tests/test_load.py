@@ -92,6 +92,27 @@ def test_empty_products():
     assert (matmul(A[:, :0], B[:0], np.ones((5, 6), "f")) == 0).all()
 
 
+def test_an_output_that_overlaps_an_input_is_refused():
+    rows = np.ones((13, 12), "f")
+    with pytest.raises(ValueError, match="out must not overlap b"):
+        load("cpu/loops")(np.ones((12, 12), "f"), rows[:12], rows[1:])
+
+
+def test_an_output_may_lie_between_the_rows_of_an_input(tmp_path):
+    kernel = tmp_path / "strided.py"
+    kernel.write_text("# gpumm: strided = a, c\ndef matmul(a, b, out):\n    out[:] = a @ b\n")
+    both = np.ones((8, 16), "f")
+    load(kernel)(both[:, :8], np.ones((8, 8), "f"), both[:, 8:])
+    assert (both[:, :8] == 1).all() and (both[:, 8:] == 8).all()
+
+
+def test_a_read_only_output_is_refused():
+    out = np.frombuffer(kept := bytes(120), "f").reshape(5, 6)
+    with pytest.raises(ValueError, match="out is read-only"):
+        load("cpu/loops")(A, B, out)
+    assert not any(kept)
+
+
 def test_an_output_that_is_an_input_is_refused():
     square = np.ones((4, 4), "f")
     with pytest.raises(ValueError, match="out must not be one of the inputs"):

@@ -1,5 +1,6 @@
 """All that matters of a caller's array but its address."""
 
+from types import SimpleNamespace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -43,7 +44,21 @@ class ArrayForm(NamedTuple):
     def is_contiguous(self, transposed: bool) -> bool:
         return self.gap(transposed) == 0
 
+    def overlaps(self, address: int, other: "ArrayForm", other_address: int) -> bool:
+        """Whether they share an element. Neighbouring columns of one array do not."""
+        return np.shares_memory(self._outline(address), other._outline(other_address))
+
     def view(self, address: Any, owner: object = None) -> View:
         reach = sum((size - 1) * step for size, step in zip(self.shape, self.strides, strict=True))
         span = self.backend.span_at(address, reach + self.dtype.itemsize, owner)
         return View(span, self.shape, self.strides, self.dtype)
+
+    def _outline(self, address: int) -> np.ndarray:
+        """Never to be read: the address may be a device's."""
+        layout = {
+            "shape": self.shape,
+            "strides": self.strides,
+            "typestr": f"|V{self.dtype.itemsize}",
+        }
+        interface = {"data": (address, True), "version": 3, **layout}
+        return np.asarray(SimpleNamespace(__array_interface__=interface))

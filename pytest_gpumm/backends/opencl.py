@@ -74,8 +74,13 @@ class OpenCL(Backend):
     @classmethod
     def of(cls, array: Array) -> Backend:
         check_type(array, cl_array.Array)
-        if array.queue is None or array.offset:
-            raise ValueError("the array must have a queue, and start where its buffer starts")
+        if array.queue is None:
+            raise ValueError("an array must have a queue")
+        if array.offset:
+            raise ValueError(
+                f"an array must start where its buffer starts, and the one of shape {array.shape} "
+                f"starts {array.offset} bytes in. Pass a copy"
+            )
         return _opened(array.queue)
 
     def address(self, array: cl_array.Array) -> object:

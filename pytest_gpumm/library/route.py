@@ -88,6 +88,8 @@ class Route:
             return out
         if is_given and addresses.index(addresses[-1]) < self._out:
             raise ValueError("out must not be one of the inputs")
+        if isinstance(out, np.ndarray) and not out.flags.writeable:
+            raise ValueError("out is read-only")
         for index, new in self._copies:
             given, arrays[index] = arrays[index], new()
             addresses[index] = caller.address(arrays[index], self._backend)
@@ -116,6 +118,7 @@ class Route:
     def _bind(self, arrays: Sequence[Array], addresses: Sequence[Any], stream: int) -> Call:
         if stream:
             _check_follows_stream(self._kernel, self._caller)
+        self._check_apart(addresses)
         places = zip(self._forms.items(), arrays, addresses, strict=True)
         views = {
             name: Packed(array.value) if form.packed_by else form.view(address)
@@ -131,6 +134,15 @@ class Route:
             return result
 
         return whole
+
+    def _check_apart(self, addresses: Sequence[Any]) -> None:
+        """Buffers overlap only if they are the same, since their arrays have no offset."""
+        *inputs, ((_, out), at) = [*zip(self._forms.items(), addresses, strict=True)][
+            : self._out + 1
+        ]
+        for (name, form), address in inputs:
+            if isinstance(at, int) and not form.packed_by and form.overlaps(address, out, at):
+                raise ValueError(f"out must not overlap {name}")
 
     def _load(self, views: Any) -> Loaded:
         backend, kernel, problem = self._backend, self._kernel, self._problem
