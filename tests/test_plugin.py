@@ -335,6 +335,8 @@ def test_without_the_flag_tests_skip_and_nothing_heavy_is_imported(write, tmp_pa
     assert "1 passed, 1 skipped" in run.stdout and "needs --gpu-bench" in run.stdout
     gated = subprocess.run([*command, "--gpu-against=main"], cwd=tmp_path, capture_output=True)
     assert gated.returncode == 4
+    named = subprocess.run([*command, "--gpu-kernel=cpu/loops"], cwd=tmp_path, capture_output=True)
+    assert b"No kernel ran" in named.stdout and "No kernel ran" not in run.stdout
 
 
 def test_the_pytest_process_imports_neither_numpy_nor_a_driver(bench, write):

@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Generator
+from typing import Any
 
 import pytest
 
@@ -65,3 +66,11 @@ def pytest_configure(config: pytest.Config) -> None:
         start(config)
     elif stray := [flag for flag in NEED_A_RUN if given(config, flag)]:
         raise pytest.UsageError(f"{stray[0]} does nothing without --gpu-bench.")
+
+
+def pytest_terminal_summary(terminalreporter: Any) -> None:
+    """It is no error, since a project may keep the flag in `addopts`."""
+    config = terminalreporter.config
+    if not config.getoption("gpu_bench") and given(config, "--gpu-kernel"):
+        line = "No kernel ran: --gpu-kernel does nothing without --gpu-bench."
+        terminalreporter.write_line(line, yellow=True)

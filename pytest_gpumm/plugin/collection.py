@@ -208,7 +208,8 @@ class Collector:
         if all(item in cases and plan.vendor(slot_of(item)) not in plan.vendors for item in ours):
             raise BadInput(
                 f"--gpu-vendor: {plan.vendors[0]} serves none of this run's devices, operations, "
-                f"types and layouts. The devices are: {', '.join(map(str, plan.devices))}."
+                f"types and layouts that a kernel runs on. The devices are: "
+                f"{', '.join(map(str, plan.devices))}."
             )
 
     def _shard(self, items: Sequence[pytest.Item]) -> list[pytest.Item]:
