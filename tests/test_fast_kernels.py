@@ -367,6 +367,11 @@ def test_few_rows_need_whole_vectors_and_to_run_along_k(shape, layout, serves):
     assert any(_few_rows.plans(H100, problem(*shape, "float16", layout))) == serves
 
 
+@pytest.mark.parametrize(("gpu", "serves"), [(T4, False), (A100, True), (RTX_5090, False)])
+def test_few_rows_take_float32_only_where_tf32_is_quick(gpu, serves):
+    assert any(_few_rows.plans(gpu, problem(13, 1000, 640, "float32"))) == serves
+
+
 @pytest.mark.parametrize(("k", "offered"), [(320, True), (8192, False)])
 def test_ping_pong_is_offered_for_several_waves_with_a_short_k(k, offered):
     plans = ping_pong(hopper.plans(H100, problem(3000, 3000, k, "bfloat16")))
@@ -641,7 +646,7 @@ def test_dot_products_are_right_however_the_warps_share_them(nvidia, shape, dtyp
         ((300, 19, 2052), "float32", "tt"),
     ],
 )
-def test_few_rows_are_right_with_every_tile_and_share_of_k(sm_80, shape, dtype, layout):
+def test_few_rows_are_right_with_every_tile_and_share_of_k(sm_90, shape, dtype, layout):
     a, b = normal(shape, dtype)
     a[0, -1], b[3, 7] = np.inf, -np.inf
     plans = plans_for(_few_rows, a, b, layout)
@@ -772,7 +777,7 @@ def test_float32_on_tensor_cores_is_right_whatever_the_range(sm_90, kernel, shap
 
 
 @pytest.mark.parametrize("layout", ["nt", "nn"])
-def test_few_rows_are_right_whatever_the_range(sm_80, layout):
+def test_few_rows_are_right_whatever_the_range(sm_90, layout):
     for spoil in SPOILERS:
         a, b = normal((13, 200, 3000), "float32")
         spoil(a, b)

@@ -1,4 +1,5 @@
-// mma.sync on weights `a` straight from global memory. See _few_rows.py for the idea.
+// mma.sync on weights straight from global memory. See _few_rows.py for the idea. Here `a` is the
+// weights, so the caller's few rows are `b`, and are the columns of C.
 #include "ptx/common.cuh"
 #include "ptx/mma.cuh"
 #include "tiles/operands.cuh"
@@ -6,9 +7,10 @@
 
 using Run = Vector<unsigned, 4>;  // A lane's terms of one row, in one chunk of k.
 
-// Which terms a lane has. mma gives each of its rows and columns to a quad of lanes. With 2 QUADS
-// to a row of an operand, a load takes whole cache lines, and mma multiplies each half of a chunk
-// by both: half of its sums are of no use. float32 has no arithmetic to spare for that.
+// Which terms a lane has. mma gives each of its rows and columns to a quad of lanes, whose runs are
+// half a cache line. So that a load takes whole lines, 2 QUADS may share a row of an operand: the
+// even one has the first half of a chunk, and the odd one the second. Of mma's sums, only even by
+// even and odd by odd are then of use. float32 has no arithmetic to spare for the others.
 template <class T, bool K_MAJOR>
 struct Lanes {
   static constexpr int QUADS = K_MAJOR && sizeof(T) == 2 ? 2 : 1, ROWS = 8 / QUADS;
@@ -31,7 +33,7 @@ struct Weights {
     return K_MAJOR ? L::ROWS * run + L::row() : RUNS * L::row() + run;
   }
 
-  // Rows beyond `a` repeat others, and are never stored.
+  // Rows beyond `a` repeat others, and are never stored. Its lines are a whole number of loads.
   template <bool STREAMS>
   __device__ void load(const Matrix<T>& a, int top, int l, bool present) {
 #pragma unroll
@@ -136,7 +138,8 @@ few_rows(Matrix<T> a, Matrix<T> b, Output<T> out) {
     }
   }
   if constexpr (sizeof(T) == 4) {
-    if (!lower(reinterpret_cast<float(&)[DOWN * ACROSS * 4]>(sums))) {
+    const bool finite = lower(reinterpret_cast<float(&)[DOWN * ACROSS * 4]>(sums));
+    if (!finite) {
       multiply_plainly<W, K_MAJOR>(sums, a, b, top, left, warp * TURN, TURN, WARPS * TURN);
     }
   }
@@ -148,7 +151,7 @@ few_rows(Matrix<T> a, Matrix<T> b, Output<T> out) {
       const float even = sums[i / 2][j][i % 2 * 2], odd = sums[i / 2][j][i % 2 * 2 + 1];
       const int column = L::ROWS * j + threadIdx.x % 4 * 2 / L::QUADS;
       if constexpr (L::QUADS == 2) {
-        const float both = even + __shfl_down_sync(~0u, odd, 4);  // Each half by its own.
+        const float both = even + __shfl_down_sync(~0u, odd, 4);  // The halves of the chunks.
         if (threadIdx.x % 8 < 4) parts[warp][column][W::row(i)] = both;
       } else {
         parts[warp][column][W::row(i)] = even, parts[warp][column + 1][W::row(i)] = odd;

@@ -1,6 +1,6 @@
-"""Up to a few dozen rows, as in decoding a batch: weights go from memory straight into mma.sync.
+"""Few rows, as in decoding a batch: the weights go from memory straight into mma.sync.
 
-A block takes a few rows of the weights along all of k, and its warps share k out. Each asks for its
+A block takes a strip of the weights along all of k, and its warps share k out. Each asks for its
 next terms all at once, into the registers in which the tensor cores want them. No stage is set up,
 and nothing meets in shared memory but the warps' sums at the end. That saves about a microsecond
 beside hopper.py. float32 is three TF32 products, as in three_products.py.
@@ -24,7 +24,7 @@ from .planning.schedule import streaming
 from .runtime.driver import Entry, Gpu, Launch
 
 SOURCE = Path(__file__).with_name("_few_rows.cu")
-MOST_ROWS = 256
+MOST_ROWS = 256  # With more than about 16, it pays only for small weights.
 FEWEST_BYTES = 512  # Of a row. With less, most warps would have no terms.
 # By the size of an element, and whether the weights run along k.
 TILES = {
@@ -73,17 +73,17 @@ class FewRows(Launches):
 
     @property
     def registers(self) -> int:
-        """About so many in a thread: for its loads, its sums and all else."""
+        """About so many in a thread. Besides its loads and sums, ptxas takes 24 to 48."""
         loads = self.ahead * (self.bm + self.bn) * self.quads // 2
         sums = self.bm * self.bn * self.quads**2 // 32
         return round_up(loads + sums + 12 * self.problem.itemsize + 4 * (self.quads - 1), 8)
 
     @property
     def fits(self) -> bool:
-        """Also not with too few loads in flight, or a tile that is more than half empty."""
         shared = self.warps * self.bn * (self.bm + 4) * 4
-        is_busy = self.ahead * self.quads * self.bm >= 32
-        is_filled = self.bn * self.quads == 8 or self.bn < 2 * self.problem.n
+        is_busy = self.ahead * self.quads * self.bm >= 32  # A lane has 64 bytes in flight.
+        is_one_mma = self.bn * self.quads == 8
+        is_filled = is_one_mma or self.bn < 2 * self.problem.n
         has_room = self.registers <= MOST_REGISTERS and shared <= STATIC_SHARED_BYTES
         return has_room and is_busy and is_filled and self.grid[1] < 2**16
 
@@ -121,7 +121,8 @@ def plans(gpu: Gpu, problem: Problem) -> Iterator[FewRows]:
     size = problem.itemsize
     is_aligned = all(x.vector(size) * size == ALIGNMENT for x in (problem.a, problem.b))
     is_long = problem.k * size >= FEWEST_BYTES
-    if gpu.capability < 80 or problem.is_stacked or not (is_aligned and is_long):
+    has_cores = gpu.has_quick_tf32 if size == 4 else gpu.capability >= 80
+    if problem.is_stacked or not (has_cores and is_aligned and is_long):
         return
     for turned in (problem.transpose(), problem):
         if turned.b.k_major and turned.n <= min(turned.m, MOST_ROWS):

@@ -61,8 +61,7 @@ def plans(gpu: Gpu, problem: Problem) -> Iterator[Launches]:
     yield from three_products_hopper.plans(gpu, problem)
     if problem.dtype == "float32" or gpu.capability < 80:
         yield from split_k.plans(gpu, problem)
-    # On other GPUs TF32 is not three times as quick as plain arithmetic.
-    if gpu.capability == 90 or (gpu.capability == 80 and problem.batches > 1):
+    if gpu.has_quick_tf32 and (gpu.capability == 90 or problem.batches > 1):
         yield from three_products.plans(gpu, problem)
 
 

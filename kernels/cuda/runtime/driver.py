@@ -27,6 +27,11 @@ class Gpu(NamedTuple):
     # stays within one group of those, and the groups differ from one card to the next.
     clusters: tuple[int, ...] = ()
 
+    @property
+    def has_quick_tf32(self) -> bool:
+        """Whether three TF32 products are quicker than one in plain arithmetic."""
+        return self.capability in (80, 90)
+
 
 class Entry(NamedTuple):
     """A kernel in a source file, or an instance of a template there."""
