@@ -29,7 +29,7 @@ FEWEST_BYTES = 512  # Of a row. With less, most warps would have no terms.
 # By the size of an element, and whether the weights run along k.
 TILES = {
     (2, True): ((8, 4), (8, 8), (8, 16), (16, 8), (16, 16)),
-    (2, False): ((32, 8), (32, 16), (64, 8)),
+    (2, False): ((32, 8), (32, 16)),
     (4, True): ((16, 8), (16, 16), (16, 32), (32, 16)),
     (4, False): ((16, 8), (16, 16), (32, 8), (32, 16), (32, 32)),
 }
@@ -108,6 +108,7 @@ class FewRows(Launches):
             waves * (turns * costs.few_queued + costs.few_wait * busy),
             blocks * busy,
         )
+        cycles = cycles + costs.few_code * self.ahead * (self.bm + self.bn) * self.quads
         return costs.few_launch + costs.few_waves * (waves > 1) + cycles / gpu.megahertz
 
     def launches(self, addresses: tuple[int, ...], workspace: int) -> list[Launch]:

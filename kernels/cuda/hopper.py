@@ -149,7 +149,8 @@ class PingPongPlan(HopperPlan):
         return bm == 128 and bn <= 192 and is_short and super().fits
 
     def _between_tiles(self, costs: Costs) -> float:
-        return costs.next_turn + costs.rounded_alone * self.tile.bm * self.tile.bn
+        each = costs.rounded_alone + costs.scattered_alone * (not self.problem.c.aligned)
+        return costs.next_turn + each * self.tile.bm * self.tile.bn
 
 
 def _edge(matrix: Matrix, rows: int, sharers: int, along_c: bool) -> Edge:
@@ -218,10 +219,10 @@ def cuts(gpu: Gpu, problem: Problem, tile: Tile) -> Iterator[tuple[Slices, int]]
     """The ways to cut k: not at all, within a cluster, or into slices for a second launch."""
     whole, teams = Slices.cut(problem, BK, 1), tile.teams(problem)
     yield whole, 1
-    residents = tile.most_residents
     for parts in PARTS:
         none_empty = (parts - 1) * cdiv(whole.steps, parts) < whole.steps
         cluster = parts * tile.team
+        residents = tile.most_residents if cluster < LARGEST_CLUSTER else 1
         if (
             none_empty
             and cluster <= LARGEST_CLUSTER
