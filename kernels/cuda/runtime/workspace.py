@@ -12,7 +12,7 @@ from .driver import check
 
 def is_capturing(stream: int) -> bool:
     """Whether the stream is being recorded into a CUDA graph. The null stream never is."""
-    return bool(stream and check(cu.cuStreamIsCapturing(stream)))
+    return bool(stream and cupy.cuda.runtime.streamIsCapturing(stream))
 
 
 def with_workspace(nbytes: int, stream: int, queue: Callable[[int], None]) -> None:
