@@ -137,7 +137,8 @@ def test_a_multiplier_and_a_shift_divide_exactly(value, x):
         (H100, (3000, 5000, 2000), "bfloat16", hopper),
         (H100, (3001, 5001, 2001), "float16", hopper),
         (H100, (24, 24, 24), "float32", split_k),
-        (H100, (3, 5000, 5000), "float32", split_k),
+        (H100, (3, 5000, 5000), "float32", _few_rows),
+        (H100, (3, 5001, 5000), "float32", split_k),
         (H100, (70, 5000, 5000), "float32", three_products_hopper),
         (H100, (5000, 70, 5000), "float32", three_products_hopper),
         (H100, (60, 9001, 5000), "float32", three_products),
@@ -365,6 +366,12 @@ def test_low_rank_needs_a_short_k_and_whole_vectors_along_the_rows(n, k, layout,
 )
 def test_few_rows_need_whole_vectors_and_to_run_along_k(shape, layout, serves):
     assert any(_few_rows.plans(H100, problem(*shape, "float16", layout))) == serves
+
+
+@pytest.mark.parametrize(("layout", "kernel"), [("nt", _few_rows), ("nn", hopper)], ids=name_of)
+def test_a_dozen_rows_go_straight_to_the_tensor_cores_if_the_weights_run_along_k(layout, kernel):
+    plan = choose(auto.plans, H100, problem(12, 4000, 4000, "bfloat16", layout))
+    assert plan.entry.source == kernel.SOURCE
 
 
 @pytest.mark.parametrize(("gpu", "serves"), [(T4, False), (A100, True), (RTX_5090, False)])

@@ -87,6 +87,13 @@ class FewRows(Launches):
         has_room = self.registers <= MOST_REGISTERS and shared <= STATIC_SHARED_BYTES
         return has_room and is_busy and is_filled and self.grid[1] < 2**16
 
+    @property
+    def pays(self) -> bool:
+        """Not for a layer with 9 to 16 rows and 16-bit weights that run across k. hopper.py is
+        about level there, and a quarter quicker in a warm call, which the costs do not know of."""
+        problem = self.problem
+        return problem.a.k_major or problem.itemsize == 4 or self.bn == 8 or problem.n > 16
+
     def estimate(self, costs: Costs) -> float:
         gpu, problem = self.gpu, self.problem
         nbytes, chunk = problem.k * problem.itemsize, 64 * self.quads
@@ -128,5 +135,5 @@ def plans(gpu: Gpu, problem: Problem) -> Iterator[FewRows]:
     for turned in (problem.transpose(), problem):
         if turned.b.k_major and turned.n <= min(turned.m, MOST_ROWS):
             for tile, warps, ahead in product(TILES[size, turned.a.k_major], WARPS, AHEAD):
-                if (plan := FewRows(gpu, turned, *tile, warps, ahead)).fits:
+                if (plan := FewRows(gpu, turned, *tile, warps, ahead)).fits and plan.pays:
                     yield plan
