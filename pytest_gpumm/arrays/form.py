@@ -55,10 +55,6 @@ class ArrayForm(NamedTuple):
 
     def _outline(self, address: int) -> np.ndarray:
         """Never to be read: the address may be a device's."""
-        layout = {
-            "shape": self.shape,
-            "strides": self.strides,
-            "typestr": f"|V{self.dtype.itemsize}",
-        }
-        interface = {"data": (address, True), "version": 3, **layout}
+        layout = {"data": (address, True), "shape": self.shape, "strides": self.strides}
+        interface = {**layout, "typestr": f"|V{self.dtype.itemsize}", "version": 3}
         return np.asarray(SimpleNamespace(__array_interface__=interface))

@@ -137,10 +137,8 @@ class Route:
 
     def _check_apart(self, addresses: Sequence[Any]) -> None:
         """Buffers overlap only if they are the same, since their arrays have no offset."""
-        *inputs, ((_, out), at) = [*zip(self._forms.items(), addresses, strict=True)][
-            : self._out + 1
-        ]
-        for (name, form), address in inputs:
+        out, at = [*self._forms.values()][self._out], addresses[self._out]
+        for (name, form), address in zip(self._forms.items(), addresses[: self._out], strict=False):
             if isinstance(at, int) and not form.packed_by and form.overlaps(address, out, at):
                 raise ValueError(f"out must not overlap {name}")
 
