@@ -121,16 +121,16 @@ class Costs(NamedTuple):
     fp8_row: float = 2.55  # and for a row of a chunk.
 
     # int4_packed.cu, for each group of 128 terms
-    int4_launch: float = 1.11  # Microseconds, once.
-    int4_strip: float = 11.7  # To widen 16 columns,
-    int4_row: float = 6.32  # and for each row that they multiply.
+    int4_launch: float = 0.8  # Microseconds, once.
+    int4_strip: float = 10.4  # To widen 16 columns,
+    int4_row: float = 7.39  # and for each row that they multiply.
     int4_read: float = 0.00282  # A byte of A or of the weights.
-    int4_queued: float = 1660  # The latency of a warp's loads.
+    int4_queued: float = 1530  # The latency of a warp's loads.
 
     # int4_hopper.cu, for each step
-    widening: float = 2.98  # For each column of the weights.
-    widening_step: float = 375  # The least that a warpgroup takes,
-    widening_wait: float = 0.00873  # and for each row of A.
+    widening: float = 3.09  # For each column of the weights.
+    widening_step: float = 382  # The least that a warpgroup takes,
+    widening_wait: float = 0.00864  # and for each row of A.
     widening_l2: float = 0.0239  # A byte of A from L2, as for memory.
 
     # three_products_hopper.cu, for each step
