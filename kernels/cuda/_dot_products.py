@@ -66,10 +66,7 @@ class DotProducts(Launches):
         return costs.dot_launch + costs.slowest(busy / gpu.megahertz, memory)
 
     def launches(self, addresses: tuple[int, ...], workspace: int) -> list[Launch]:
-        (a, b, *more, out), problem = addresses, self.problem
-        a, b = (b, a) if problem.transposed else (a, b)
-        operands = (problem.a.packed(a), problem.b.packed(b), problem.output(out, more))
-        return [Launch(self.entry, (self.blocks, 1), *operands)]
+        return [Launch(self.entry, (self.blocks, 1), *self.problem.packed(addresses))]
 
 
 def plans(gpu: Gpu, problem: Problem) -> Iterator[DotProducts]:

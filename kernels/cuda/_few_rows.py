@@ -119,10 +119,7 @@ class FewRows(Launches):
         return costs.few_launch + costs.few_waves * (waves > 1) + cycles / gpu.megahertz
 
     def launches(self, addresses: tuple[int, ...], workspace: int) -> list[Launch]:
-        (a, b, *more, out), problem = addresses, self.problem
-        a, b = (b, a) if problem.transposed else (a, b)
-        operands = (problem.a.packed(a), problem.b.packed(b), problem.output(out, more))
-        return [Launch(self.entry, self.grid, *operands)]
+        return [Launch(self.entry, self.grid, *self.problem.packed(addresses))]
 
 
 def plans(gpu: Gpu, problem: Problem) -> Iterator[FewRows]:

@@ -56,9 +56,7 @@ class LowRank(Launches):
         return costs.rank_launch + costs.slowest(busy, costs.rank_write * written / gpu.memory_rate)
 
     def launches(self, addresses: tuple[int, ...], workspace: int) -> list[Launch]:
-        (a, b, out), problem = addresses, self.problem
-        operands = (problem.a.packed(a), problem.b.packed(b), problem.output(out, ()))
-        return [Launch(self.entry, self.grid, *operands, INT(self.strips))]
+        return [Launch(self.entry, self.grid, *self.problem.packed(addresses), INT(self.strips))]
 
 
 def plans(gpu: Gpu, problem: Problem) -> Iterator[LowRank]:

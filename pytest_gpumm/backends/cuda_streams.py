@@ -30,11 +30,16 @@ class Using:
         self._before.use()
 
 
+def is_capturing(stream: int) -> bool:
+    """Whether the stream is being recorded into a CUDA graph. The null stream never is."""
+    return bool(stream and runtime.streamIsCapturing(stream))
+
+
 def run_on(stream: int, call: Call) -> Any:
     if stream != cupy.cuda.get_current_stream().ptr:
         with Using(stream_of(stream)):
             return run_on(stream, call)
-    if stream and runtime.streamIsCapturing(stream):
+    if is_capturing(stream):
         with _relaxed(), _keeping_allocations():
             return call()
     return call()

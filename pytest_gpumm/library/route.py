@@ -103,6 +103,8 @@ class Route:
             caller.clear(arrays[self._out])
 
         if not (call := calls.get(key := (self, stream, *addresses))):
+            if is_given:
+                self._check_apart(addresses)
             call = self._bind(arrays, addresses, stream)
             if len(calls) >= MOST_CALLS:
                 calls.clear()
@@ -118,7 +120,6 @@ class Route:
     def _bind(self, arrays: Sequence[Array], addresses: Sequence[Any], stream: int) -> Call:
         if stream:
             _check_follows_stream(self._kernel, self._caller)
-        self._check_apart(addresses)
         places = zip(self._forms.items(), arrays, addresses, strict=True)
         views = {
             name: Packed(array.value) if form.packed_by else form.view(address)

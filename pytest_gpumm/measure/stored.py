@@ -57,7 +57,10 @@ class Stored:
             self._backend.write(band, self._band_xp.full(guard // size, self._guard))
 
     def copies(self, count: int) -> list["Stored"]:
-        """In one buffer. They share out the length of its bands, down to a page each."""
+        """In one buffer. They share out the length of its bands, down to a page each.
+
+        A stray read beyond those still finds memory.
+        """
         margin, nbytes = self.span.offset, self.span.nbytes
         guard = _in_pages(margin // count)
         pitch = guard + _in_pages(nbytes) + guard

@@ -182,6 +182,12 @@ class Problem(NamedTuple):
         both = (0, 0, *vectors)[-2:][:: -1 if self.transposed else 1]
         return self.c.packed(c, vectors=VECTORS.pack(*both, self.m, self.n))
 
+    def packed(self, addresses: Sequence[int]) -> tuple[bytes, bytes, bytes]:
+        """`a`, `b` and `c` for a kernel, from the caller's A, B, epilogue's operands and C."""
+        a, b, *vectors, c = addresses
+        a, b = (b, a) if self.transposed else (a, b)
+        return self.a.packed(a), self.b.packed(b), self.output(c, vectors)
+
     @property
     def itemsize(self) -> int:
         return ITEMSIZES.get(self.dtype, 1)  # Or fp8, which scaled.py poses.

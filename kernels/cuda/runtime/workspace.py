@@ -5,14 +5,9 @@ from collections.abc import Callable
 import cupy
 from cuda.bindings import driver as cu
 
-from pytest_gpumm.backends.cuda_streams import Using, stream_of
+from pytest_gpumm.backends.cuda_streams import Using, is_capturing, stream_of
 
 from .driver import check
-
-
-def is_capturing(stream: int) -> bool:
-    """Whether the stream is being recorded into a CUDA graph. The null stream never is."""
-    return bool(stream and cupy.cuda.runtime.streamIsCapturing(stream))
 
 
 def with_workspace(nbytes: int, stream: int, queue: Callable[[int], None]) -> None:
