@@ -46,6 +46,13 @@ void matmul(const float* a, const float* b, float* c, int m, int n, int k) {
   if (c == second) c[PLACE] = 1;
 }
 """
+STOPS = """
+seen = set()
+def matmul(a, b, out):
+    seen.add(out.ctypes.data)
+    if len(seen) == 1:
+        out[:] = a @ b
+"""
 KERNELS = {
     "logs.py": f"""{LOGS}
 def matmul(a, b, out):
@@ -132,6 +139,15 @@ def test_a_kernel_that_keeps_its_first_addresses_is_wrong_in_any_cache_mode(benc
     for kernel in ("keeps_b.py", "keeps_c.c"):
         [message] = run.failures_of(kernel)
         assert message.startswith("wrong result:") and "Does it keep addresses" in message
+
+
+@pytest.mark.parametrize("cache", ["warm", "rotate"])
+def test_a_kernel_that_stops_working_everywhere_is_not_said_to_keep_addresses(bench, write, cache):
+    write("stops.py", STOPS)
+    run = bench("--gpu-kernel=stops.py", "--gpu-shape=32", f"--gpu-cache={cache}")
+    [message] = run.failures_of("stops.py")
+    assert message.startswith("wrong result:") and "It was right at first" in message
+    assert "addresses" not in message
 
 
 @pytest.mark.parametrize("cache", ["warm", "rotate"])

@@ -111,9 +111,17 @@ class Contender:
         """Catches host code that goes on using the addresses of its first call."""
         self.rig.write_inputs(self.rig.trials[NORMAL])
         twin = self.on(*self.rig.copies(1))
-        try:
+        with self.checking_copies():
             twin.attempt(self.rig.trials[FRESH[1]])
+
+    @contextmanager
+    def checking_copies(self) -> Iterator[None]:
+        """The addresses get the blame only if it is still right on its first operands."""
+        try:
+            yield
         except WrongResult as error:
+            if not isinstance(error, StrayWrite):
+                self.check_after_timing()
             raise error.instead(*KEEPS_ADDRESSES) from None
 
     def attempt(self, trial: Trial, reset: bool = True) -> None:

@@ -9,10 +9,10 @@ from statistics import median
 from time import perf_counter
 from typing import Any
 
-from ..errors import NoRoom, WrongResult
+from ..errors import NoRoom
 from ..operations.trials import NORMAL
 from .clock import clock_of
-from .contender import KEEPS_ADDRESSES, Contender
+from .contender import Contender
 from .rig import Rig
 
 CACHES = 2  # Between two uses of a copy, so many times the last cache's size goes by.
@@ -98,11 +98,10 @@ class Rotation:
         """Only one copy gets new values, so whatever it takes from any other is wrong."""
         twin = self._twins[self._latest]
         try:
-            for rig in self._ring.rigs:
-                rig.check_bands()
-            twin.check_after_timing()
-        except WrongResult as error:
-            raise error.instead(*KEEPS_ADDRESSES) from None
+            with self._contender.checking_copies():
+                for rig in self._ring.rigs:
+                    rig.check_bands()
+                twin.check_after_timing()
         finally:
             twin.rig.write_inputs(twin.rig.trials[NORMAL])
 
