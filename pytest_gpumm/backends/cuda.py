@@ -93,10 +93,9 @@ class Cuda(HeldStream):
 
     def is_ready_for(self, stream: int) -> bool:
         _check_current(self.device.index)
-        runtime.setDevice(
-            self.device.index
-        )  # The driver needs a context, and a new thread has none.
-        return not (stream and runtime.streamIsCapturing(stream))
+        # The driver needs a context, and a new thread has none.
+        runtime.setDevice(self.device.index)
+        return not cuda_streams.is_capturing(stream)
 
     def empty(self, shape: tuple[int, ...], dtype: np.dtype, transposed: bool) -> cupy.ndarray:
         stored = cupy.empty(swapped(shape, transposed), dtype)
