@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 from pytest_gpumm import load
+from pytest_gpumm.errors import BadInput, CompileError
 
 A, B = np.arange(35, dtype="f").reshape(5, 7), np.arange(42, dtype="f").reshape(7, 6) % 5
 LOOP = """
@@ -125,6 +126,14 @@ def test_op_chooses_the_operation():
     assert (load("cpu/numpy", op="batched")(*stacks) == np.matmul(*stacks)).all()
     with pytest.raises(ValueError, match="cpu/loops does matmul, not add"):
         load("cpu/loops", op="add")
+
+
+@pytest.mark.parametrize(("function", "error"), [("linear", BadInput), ("run", CompileError)])
+def test_a_kernel_of_another_operation_is_told_the_argument_that_names_it(write, function, error):
+    path = write("biased.py", f"def {function}(a, b, bias):\n    return a @ b + bias\n")
+    with pytest.raises(error, match='in load, op="linear"'):
+        load(path)(A, B)
+    assert (load(path, op="linear")(A, B, B[0]) == A @ B + B[0]).all()
 
 
 def test_weights_are_packed_once_or_else_on_every_call(write, capsys):

@@ -56,7 +56,7 @@ def test_a_bias_that_is_tested_gets_null_and_one_that_is_not_names_its_operation
     for body in ("if (bias) {}", "x = bias != NULL;", "x = bias ? 1 : 0;"):
         assert bound(parameters, "matmul", body=body)[1] == "a b null c m n k"
     assert bound(parameters, "linear", body="if (bias) {}")[1] == "a b bias c m n k"
-    with pytest.raises(BadInput, match=r"k\.cu:\d.*takes bias.*pass --gpu-op=linear,"):
+    with pytest.raises(BadInput, match=r"k\.cu:\d.*takes bias.*pass --gpu-op=linear "):
         bound(parameters, "matmul")
 
 
@@ -129,7 +129,7 @@ def test_packing_workspaces_and_null_and_what_is_not_allowed_of_them(bench, writ
     assert "packs_a.py:3: `pack` asks for a" in run.failures_of("packs_a")[0]
     assert run.failures_of("packs_once")[0].startswith("wrong result:")
     assert "beyond workspace" in run.failures_of("overruns")[0]
-    assert re.search(r"biased.py:1: .*--gpu-op=linear,", run.failures_of("biased")[0])
+    assert re.search(r"biased.py:1: .*--gpu-op=linear ", run.failures_of("biased")[0])
 
 
 @pytest.mark.parametrize(

@@ -30,12 +30,17 @@ def check_header(header: Header, served: Sequence[Operation]) -> None:
                 raise BadInput(f"{packed[0]} has no weights to pack.")
 
 
+def option_for(op: str) -> str:
+    """How to name an operation from outside the kernel's file. Both pytest and `load` read it."""
+    return f'--gpu-op={op} (in load, op="{op}")'
+
+
 def named_operation(function: str, matrices: int) -> str:
     """What to do about a function that takes another number of matrices."""
     others = (operations.named(name) for name in operations.names() if name in function.lower())
     if other := next((own for own in others if len(own.operands) == matrices), None):
         return f"If it is a {other}, as its name says, add:\n// gpumm: op = {other}"
-    return "For another operation, name that with --gpu-op."
+    return f"For another operation, pass {option_for('NAME')}."
 
 
 def other_operation(operation: Operation, parameters: Iterable[str], comment: str) -> str:
@@ -51,6 +56,6 @@ def other_operation(operation: Operation, parameters: Iterable[str], comment: st
     near = exact or [other.name for other in others if taken & other.inputs.keys()]
     return (
         f"it takes {' and '.join(sorted(taken - operation.inputs.keys()))}, which {operation} "
-        f"does not have. That matches {' or '.join(near)}: pass --gpu-op={near[0]}, or add "
+        f"does not have. That matches {' or '.join(near)}: pass {option_for(near[0])}, or add "
         f"`{comment} gpumm: op = {near[0]}`."
     )

@@ -10,6 +10,7 @@ from .. import operations
 from ..errors import BadInput
 from ..platforms import JIT_MODULES, JIT_NAMES, NUMBA_JIT, imports_any
 from ..text import unknown_identifier
+from .mismatch import option_for
 from .source import imports
 
 _CUSTOMARY = ("ModelNew", "custom_kernel")  # KernelBench's and GPU MODE's.
@@ -53,7 +54,7 @@ def find_entries(
         )
     if len(candidates) == 1 and candidates[0] in operations.names() and candidates[0] != missing:
         raise BadInput(
-            f"it has {candidates[0]} and no {missing}. Pass --gpu-op={candidates[0]}, or add:\n"
+            f"it has {candidates[0]} and no {missing}. Pass {option_for(candidates[0])}, or add:\n"
             f"# gpumm: op = {candidates[0]}"
         )
     if len(likeliest := _likeliest(candidates, functions, on_device)) == 1:
