@@ -199,6 +199,39 @@ def test_a_kernel_of_a_file_that_is_passed_over_is_named(bench, write, samples):
     assert run.ret == 0 and "do not bind: mine.cl:other." in run.out
 
 
+def not_run(run):
+    return [line for line in run.out.splitlines() if line.startswith("Not run:")]
+
+
+@pytest.mark.parametrize("more", [(), ("-n", "2")])
+def test_what_a_named_kernel_does_not_serve_is_said(bench, write, more):
+    write("plain.py", "# gpumm: layout = nn\n# gpumm: dtype = float32\n" + RIGHT)
+    write("any.py", RIGHT)
+    write("shapes.csv", "m,n,k,a_t,b_t\n4,4,4,0,0\n5,7,6,1,0\n5,7,6,0,1\n")
+    options = ("--gpu-shapes=shapes.csv", "--gpu-shape=3", "--gpu-layout=nn,tt", *more)
+    run = bench("--gpu-device=cpu", "--gpu-kernel=*.py", "--gpu-dtype=float32,float64", *options)
+    assert run.ret == 0 and len(run.infos("plain.py")) == 2
+    assert not_run(run) == [
+        f"Not run: {what}, which plain.py does not serve."
+        for what in ("2 of the 4 shapes (those in nt or tn)", "float64", "the layout tt")
+    ]
+
+
+def test_what_a_tests_kernel_does_not_serve_is_said_if_it_is_selected(bench, write):
+    write("plain.py", "# gpumm: layout = nn\n" + RIGHT)
+    write("test_plain.py", "def test_plain(gpu_bench): gpu_bench('plain.py')")
+    write("test_numpy.py", "def test_numpy(gpu_bench): gpu_bench('cpu/numpy')")
+    options = (*CPU, "--gpu-layout=nn,nt", "--benchmark-disable")
+    assert not_run(bench(*options)) == ["Not run: the layout nt, which plain.py does not serve."]
+    assert not_run(bench(*options, "-k", "test_numpy")) == []
+
+
+def test_an_operation_that_named_kernels_lack_is_said(bench):
+    kernels = "--gpu-kernel=opencl/naive,opencl/tiled"
+    run = bench(*ON_OPENCL, kernels, "--gpu-shape=20", "--gpu-op=matmul,add")
+    assert not_run(run) == ["Not run: add, which opencl/naive, opencl/tiled do not serve."]
+
+
 def test_a_busy_cpu_is_pointed_out(bench, write):
     for load, is_busy in ((0, False), (9999, True)):
         write("conftest.py", f"import os\nos.getloadavg = lambda: [{load}] * 3\n")

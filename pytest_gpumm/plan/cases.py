@@ -146,7 +146,7 @@ class Plan:
         if not serves_op(kernel, slot.op):
             raise CannotRun(f"{kernel} does {', '.join(kernel.ops)}")
         is_default = slot.layout == "nn" and not self.layouts
-        if not (layouts := self._layouts(kernel, slot.op, "" if is_default else slot.layout)):
+        if not (layouts := self.layouts_of(kernel, slot.op, "" if is_default else slot.layout)):
             raise CannotRun(f"{kernel} serves the layout {', '.join(kernel.layouts or ['nn'])}")
         layout = slot.layout if slot.layout in layouts else layouts[0]
         return slot._replace(layout=layout, dtype=dtype, kernel=kernel)
@@ -250,7 +250,7 @@ class Plan:
             (layout, dtype, kernel)
             for kernel in kernels
             for dtype in self.dtypes_of(kernel, named(op))
-            for layout in self._layouts(kernel, op, given)
+            for layout in self.layouts_of(kernel, op, given)
         ]
         return sorted(forms, key=lambda form: (form[0], DTYPES.index(form[1])))
 
@@ -260,7 +260,7 @@ class Plan:
         large = device.is_gpu or self.large_on_host
         return [(shape, "") for shape in default_shapes(named(op), large)]
 
-    def _layouts(self, kernel: Kernel, op: str, given: str) -> list[str]:
+    def layouts_of(self, kernel: Kernel, op: str, given: str) -> list[str]:
         asked = [given] if given else list(self.layouts)
         if len(named(op).layouts) == 1:
             asked = list(named(op).layouts)

@@ -12,6 +12,7 @@ from ..facts import Facts
 from ..gate.ledger import Offer
 from ..model import DEFAULT_OP, Case, Kernel
 from ..plan.cases import Slot
+from ..plan.unserved import unserved
 from . import parallel, user_tests
 from .accounts import Accounts, StandIn, skip_reason
 from .context import Context
@@ -153,12 +154,15 @@ class Collector:
         context.collected.inputs.update(file for kernel in kernels for file in kernel.files)
         if node.path == SUITE:
             plan.check_dtypes(plan.ops_of(context.named_kernels) or [DEFAULT_OP])
+        slots = plan.slots(kernels)
+        if not (is_bundled or overridden or context.workloads):  # A workload's totals say so.
+            context.collected.unserved.update(unserved(plan, slots))
+        if node.path == SUITE:
             host = context.host if context.settings.transfers else None
-            slots = plan.slots(kernels)
             return plan.with_peers(slots, host) if context.settings.timed else slots
         if "gpu_kernel" in metafunc.fixturenames and kernels:
-            return plan.slots(kernels)
-        return plan.slots(kernels) or plan.open_slots()
+            return slots
+        return slots or plan.open_slots()
 
     def _mark(self, item: pytest.Item) -> None:
         item.add_marker(pytest.mark.benchmark(timer=REPLAY, cprofile=False), append=False)

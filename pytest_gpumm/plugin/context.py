@@ -29,6 +29,7 @@ class Collected:
     inputs: set[Path] = field(default_factory=set)  # The files of kernels and tests.
     selected: set[str] = field(default_factory=set)  # The names of kernels that have an item.
     deselected: set[str] = field(default_factory=set)
+    unserved: set[tuple[str, str]] = field(default_factory=set)  # A kernel, and what it leaves out.
     unimported: list[str] = field(default_factory=list)  # Test files that seem not to be ours.
     skipped: list[str] = field(default_factory=list)  # Those that may be, and why they skip.
     unchecked_overlap: bool = False  # Some ids are known only once their tests have run.

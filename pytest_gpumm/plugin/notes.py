@@ -27,6 +27,7 @@ def closing(context: Context, records: Sequence[Record]) -> Iterator[str]:
         yield context.busy_note
     yield from dict.fromkeys(text for kernel in context.named_kernels for text in kernel.remarks)
     yield from _launches(records)
+    yield from _unserved(context)
     for baseline in context.gate.baselines:
         if lacks := baseline.remarks.lacks:
             yield f"{baseline.name} is from a red run, and lacks {some(lacks)}."
@@ -37,6 +38,15 @@ def closing(context: Context, records: Sequence[Record]) -> Iterator[str]:
     }
     if names := [f"{path.name}:{name}" for path, name in passed_over if path]:
         yield f"Not run, as they are for other work or do not bind: {some(names)}. Name one to try."
+
+
+def _unserved(context: Context) -> Iterator[str]:
+    kernels: dict[str, list[str]] = {}
+    for kernel, what in sorted(context.collected.unserved):
+        if kernel in context.collected.selected:
+            kernels.setdefault(what, []).append(kernel)
+    for what, names in kernels.items():
+        yield f"Not run: {what}, which {some(names)} {'do' if names[1:] else 'does'} not serve."
 
 
 def _launches(records: Sequence[Record]) -> Iterator[str]:
