@@ -62,7 +62,7 @@ class Function:
         elif arrays and arrays[-1] is None:
             arrays = arrays[:-1]
         if not arrays or not 0 <= len(arrays) - self._inputs <= 1:
-            raise TypeError(f"{self._kernel} takes ({', '.join([*self._operation.inputs, 'out'])})")
+            raise TypeError(f"{self._kernel} takes ({', '.join(self._operation.inputs)}[, out])")
         caller = self._caller(type(arrays[0]))
         calls, addresses, marks = self._calls, [], []
         mark: tuple[Any, ...]
