@@ -107,6 +107,13 @@ def test_an_output_may_lie_between_the_rows_of_an_input(tmp_path):
     assert (both[:, :8] == 1).all() and (both[:, 8:] == 8).all()
 
 
+def test_errors_name_the_output_as_the_caller_does():
+    with pytest.raises(ValueError, match="out must be float32, not float64"):
+        load("cpu/loops")(A, B, out=np.empty((5, 6)))
+    with pytest.raises(ValueError, match=r"b \(24, 4\), out \(48, 8\)"):
+        load("cpu/loops")(A, B, out=np.empty((5, 12), "f")[:, ::2])
+
+
 def test_a_read_only_output_is_refused():
     out = np.frombuffer(kept := bytes(120), "f").reshape(5, 6)
     with pytest.raises(ValueError, match="out is read-only"):

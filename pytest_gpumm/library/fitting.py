@@ -25,7 +25,8 @@ def problem_of(kernel: Kernel, operation: Operation, forms: Forms) -> Problem:
     problem = Problem(operation, shape, dtype, out_dtype, precision=kernel.precision)
     for name, form in forms.items():
         if form.dtype != problem.dtype_of(name):
-            raise ValueError(f"{name} must be {problem.dtype_of(name)}, not {form.dtype}")
+            wanted = problem.dtype_of(name)
+            raise ValueError(f"{_argument(operation, name)} must be {wanted}, not {form.dtype}")
 
     layouts = [
         layout
@@ -37,7 +38,7 @@ def problem_of(kernel: Kernel, operation: Operation, forms: Forms) -> Problem:
         for problem in problems:
             if all(fits(form, problem.is_transposed(name)) for name, form in forms.items()):
                 return problem
-    found = ", ".join(f"{name} {form.strides}" for name, form in forms.items())
+    found = ", ".join(f"{_argument(operation, name)} {forms[name].strides}" for name in forms)
     raise ValueError(
         f"{kernel} takes contiguous arrays in the layout {' or '.join(layouts)}, or views of them "
         f"with a leading dimension. The strides in bytes are: {found}. {operation.formula}"
@@ -69,6 +70,10 @@ def with_gaps(kernel: Kernel, problem: Problem, forms: Forms) -> tuple[Problem, 
 
 def extent(operation: Operation, name: str, sizes: Mapping[str, int]) -> tuple[int, ...]:
     return tuple(evaluate(axis, sizes) for axis in operation.operands[name].axes)
+
+
+def _argument(operation: Operation, name: str) -> str:
+    return "out" if name == operation.out else name
 
 
 def _sizes(operation: Operation, forms: Forms) -> list[int]:

@@ -26,7 +26,7 @@ DEVIATIONS = 8  # No sum of signed terms strays further.
 FEWEST_RATIOS, FACTOR_MARGIN = 8, 0.001  # So many that agree so well are no chance.
 
 _IMPRECISE = {
-    "tf32": "That is a TF32-sized error. Are the inputs rounded to about 10 bits?",
+    "tf32": "That is at most a TF32-sized error. Are the inputs rounded? TF32 keeps 10 bits.",
     "float16": "Are sums, or the parts of a split sum, kept in 16 bits? Keep them in float32.",
 }
 
